@@ -1,0 +1,1 @@
+//! Adapters that turn what agent systems report into Tenko events.

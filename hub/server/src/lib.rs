@@ -1,0 +1,1 @@
+//! The hub: the log client and the HTTP API.

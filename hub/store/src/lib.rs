@@ -1,0 +1,1 @@
+//! The redb projection and its queries.

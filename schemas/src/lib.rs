@@ -1,0 +1,25 @@
+//! Tenko's public types: events, changes, policy, subjects and the HTTP API's answers.
+
+pub mod api;
+mod change;
+mod event;
+mod hub_event;
+pub mod limits;
+mod lines;
+mod policy;
+pub mod record;
+pub mod subjects;
+mod text;
+mod time;
+mod validate;
+mod words;
+
+pub use change::{Change, ChangeId, Finding, Was};
+pub use event::{Event, Labels};
+pub use hub_event::{HubEvent, Silence};
+pub use lines::{Piece, split_events};
+pub use policy::{Budget, Expectation, Policy, Promise, Rule, Selector};
+pub use text::{Text, clip, printable};
+pub use time::{Seconds, Time, spoken_duration};
+pub use validate::{Invalid, check_source_name};
+pub use words::{ChangeKind, Health, Kind, Period, State, WaitingOn, nearest};

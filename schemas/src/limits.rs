@@ -1,0 +1,22 @@
+//! Sizes past which input is refused.
+
+pub const SOURCE_BYTES: usize = 64;
+/// Agent names, ids, roles and other identifiers.
+pub const NAME_BYTES: usize = 256;
+/// Tasks, steps, errors and other prose.
+pub const TEXT_BYTES: usize = 16 * 1024;
+pub const LABELS: usize = 64;
+pub const LABEL_BYTES: usize = 4 * 1024;
+pub const HOLDINGS: usize = 1024;
+/// One event, with its `detail`. It has to fit in a message.
+pub const EVENT_BYTES: usize = 900 * 1024;
+/// One NATS message. The server's default limit is 1 MiB, headers included.
+pub const MESSAGE_BYTES: usize = 1000 * 1024;
+pub const NESTING: usize = 100;
+/// The largest whole number that every JSON reader holds exactly.
+pub const COUNT: u64 = 1 << 53;
+/// A century, so that sums of durations cannot overflow.
+pub const SECONDS: f64 = 100.0 * 366.0 * 86_400.0;
+pub const COST_USD: f64 = 1e9;
+/// Budgets and expectations, each.
+pub const BUDGETS: usize = 64;

@@ -1,0 +1,1 @@
+//! Starts real hubs and servers for tests and benchmarks.
