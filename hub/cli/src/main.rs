@@ -1,1 +1,28 @@
-fn main() {}
+//! The `tenko` binary.
+
+mod client;
+mod commands;
+mod flags;
+#[allow(dead_code)]
+mod runtime;
+#[allow(dead_code)]
+mod terminal;
+
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    choose_tls();
+    flags::parse().run().unwrap_or_else(|error| {
+        terminal::note(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+#[allow(deprecated, reason = "async-nats is built on ring, and one TLS library is enough")]
+fn choose_tls() {
+    // This fails only if a provider is already installed.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

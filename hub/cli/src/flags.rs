@@ -1,0 +1,44 @@
+//! What holds for the flags of every command.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, builder::BoolishValueParser};
+
+use crate::commands::Command;
+
+pub fn parse() -> Command {
+    Command::from_arg_matches_mut(&mut definition().get_matches()).unwrap_or_else(|error| error.exit())
+}
+
+pub fn definition() -> clap::Command {
+    with_variables(Command::command())
+}
+
+fn with_variables(command: clap::Command) -> clap::Command {
+    command.mut_args(with_variable).mut_subcommands(with_variables)
+}
+
+/// Gives `--some-flag` the variable `TENKO_SOME_FLAG`, unless it names another.
+fn with_variable(flag: Arg) -> Arg {
+    let Some(long) = flag.get_long() else { return flag };
+    let by_rule = || format!("TENKO_{}", long.to_uppercase().replace('-', "_")).into();
+    let name = flag.get_env().map_or_else(by_rule, ToOwned::to_owned);
+    // Compose files and unit files spell "not set" as an empty value.
+    if std::env::var_os(&name).is_some_and(|value| value.is_empty()) {
+        return flag.env(None);
+    }
+    // Any URL may hold a password, so the help shows no variable's value.
+    let flag = flag.env(name).hide_env_values(true);
+    match flag.get_action() {
+        ArgAction::SetTrue => flag.value_parser(BoolishValueParser::new()),
+        _ => flag,
+    }
+}
+
+/// The data folder when `--data` names none.
+#[allow(dead_code)]
+pub fn default_data_folder() -> anyhow::Result<PathBuf> {
+    let base = dirs::data_local_dir().context("this user has no home folder; name a data folder with --data")?;
+    Ok(base.join("tenko"))
+}

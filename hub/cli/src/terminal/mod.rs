@@ -1,0 +1,145 @@
+//! Output for people and for pipes.
+
+mod table;
+
+use std::{
+    fmt,
+    io::{self, BufWriter, IsTerminal, Write},
+    sync::LazyLock,
+};
+
+use clap::builder::styling::{AnsiColor, Style};
+use serde::Serialize;
+use tenko_schemas::{Health, Time, printable, spoken_duration};
+
+pub use table::{Column, Table};
+
+static COLOURED: LazyLock<bool> = LazyLock::new(|| takes_colour(&io::stdout()));
+
+pub fn takes_colour(stream: &impl IsTerminal) -> bool {
+    let variable = |name| std::env::var_os(name).unwrap_or_default();
+    stream.is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+}
+
+/// The terminal's width. A pipe has none, and gets whole lines.
+pub fn width() -> Option<usize> {
+    terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into())
+}
+
+/// Buffered standard output: flush it. When its reader has gone, as `head` does, the program ends with success.
+pub fn stdout() -> impl Write {
+    struct UntilClosed(io::Stdout);
+
+    fn unless_closed<T>(outcome: io::Result<T>) -> io::Result<T> {
+        match outcome {
+            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
+            outcome => outcome,
+        }
+    }
+
+    impl Write for UntilClosed {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            unless_closed(self.0.write(bytes))
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            unless_closed(self.0.flush())
+        }
+    }
+
+    BufWriter::with_capacity(64 * 1024, UntilClosed(io::stdout()))
+}
+
+/// One line for the person, on standard error.
+pub fn note(message: impl fmt::Display) {
+    let message = message.to_string();
+    let line = message.lines().map(str::trim).collect::<Vec<_>>().join(" ");
+    // With standard error closed there is nobody to tell.
+    let _ = io::stderr().write_all(format!("tenko: {}\n", printable(&line)).as_bytes());
+}
+
+/// Prints `value` as one line of JSON.
+pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    let mut out = stdout();
+    serde_json::to_writer(&mut out, value)?;
+    writeln!(out)?;
+    Ok(out.flush()?)
+}
+
+/// Text that cannot steer a terminal, with the style that it has on one.
+#[derive(Clone, Default)]
+pub struct Styled {
+    text: String,
+    style: Style,
+}
+
+impl Styled {
+    pub fn new(text: impl AsRef<str>) -> Self {
+        Self { text: printable(text.as_ref()).into_owned(), style: Style::new() }
+    }
+
+    pub fn bold(self) -> Self {
+        Self { style: self.style.bold(), ..self }
+    }
+
+    pub fn dim(self) -> Self {
+        Self { style: self.style.dimmed(), ..self }
+    }
+
+    /// In the colour of `health`.
+    pub fn like(self, health: Health) -> Self {
+        let style = match health {
+            Health::Ok => AnsiColor::Green.on_default(),
+            Health::Late => AnsiColor::Yellow.on_default(),
+            Health::Unknown => Style::new().dimmed(),
+            Health::Blocked | Health::Finding => AnsiColor::Magenta.on_default().bold(),
+            Health::Failed | Health::Hung | Health::Lost | Health::Stalled | Health::Down => {
+                AnsiColor::Red.on_default().bold()
+            }
+        };
+        Self { style, ..self }
+    }
+}
+
+impl From<Health> for Styled {
+    fn from(health: Health) -> Self {
+        Self::new(health.as_str()).like(health)
+    }
+}
+
+impl From<&str> for Styled {
+    fn from(text: &str) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<String> for Styled {
+    fn from(text: String) -> Self {
+        Self::new(text)
+    }
+}
+
+impl<T: Into<Self>> From<Option<T>> for Styled {
+    fn from(text: Option<T>) -> Self {
+        text.map(Into::into).unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Styled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let style = if *COLOURED { self.style } else { Style::new() };
+        write!(f, "{style}")?;
+        f.pad(&self.text)?;
+        write!(f, "{style:#}")
+    }
+}
+
+/// How long ago `time` was, such as `3 min`.
+pub fn age(time: Time) -> String {
+    spoken_duration(Time::now().0.saturating_sub(time.0))
+}
+
+/// `time` in the user's zone, to the second.
+pub fn local_time(time: Time) -> String {
+    time.timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
+}

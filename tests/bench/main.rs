@@ -1,0 +1,32 @@
+//! Benchmarks of the built `tenko`: `cargo bench --bench speed -- [SECTION…]`. One module a section.
+
+#[allow(dead_code)]
+mod measure;
+mod startup;
+
+use std::process::ExitCode;
+
+use futures_util::{FutureExt, future::LocalBoxFuture};
+
+type Section = (&'static str, fn() -> LocalBoxFuture<'static, ()>);
+
+#[rustfmt::skip]
+const SECTIONS: &[Section] = &[
+    ("startup", || startup::run().boxed_local()),
+];
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    // Cargo adds flags of its own, such as `--bench`.
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("there is no section {unknown:?}; choose from {}", names.join(", "));
+        return ExitCode::FAILURE;
+    }
+    for (name, run) in SECTIONS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {
+        println!("# {name}");
+        run().await;
+    }
+    ExitCode::SUCCESS
+}
