@@ -4,6 +4,8 @@ mod client;
 mod commands;
 mod flags;
 #[allow(dead_code)]
+mod outbox;
+#[allow(dead_code)]
 mod runtime;
 #[allow(dead_code)]
 mod terminal;
