@@ -2,7 +2,11 @@
 
 mod client;
 mod commands;
+#[allow(dead_code)]
+mod demo;
 mod flags;
+#[allow(dead_code, unused_imports)]
+mod nats_child;
 #[allow(dead_code)]
 mod outbox;
 #[allow(dead_code)]
