@@ -75,7 +75,6 @@ fn is_this_machine(url: &Url) -> bool {
 /// An answer that is not a success. Callers that care about the status downcast to it.
 #[derive(Debug)]
 pub struct Refusal {
-    #[allow(dead_code)]
     pub status: StatusCode,
     message: String,
 }
@@ -94,7 +93,6 @@ pub struct Client {
     base: Url,
 }
 
-#[allow(dead_code)]
 impl Client {
     /// The hub's address with no password, for messages.
     pub fn address(&self) -> String {

@@ -42,3 +42,11 @@ pub fn default_data_folder() -> anyhow::Result<PathBuf> {
     let base = dirs::data_local_dir().context("this user has no home folder; name a data folder with --data")?;
     Ok(base.join("tenko"))
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        super::definition().debug_assert();
+    }
+}

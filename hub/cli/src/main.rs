@@ -4,6 +4,7 @@ mod client;
 mod commands;
 #[allow(dead_code)]
 mod demo;
+mod filters;
 mod flags;
 #[allow(dead_code, unused_imports)]
 mod nats_child;
@@ -11,7 +12,6 @@ mod nats_child;
 mod outbox;
 #[allow(dead_code)]
 mod runtime;
-#[allow(dead_code)]
 mod terminal;
 
 use std::process::ExitCode;

@@ -1,7 +1,12 @@
 //! One file a command, each with its `Args` and a `run`.
 
+mod agents;
 mod completions;
+mod findings;
+mod send;
+mod show;
 mod sources;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -10,7 +15,12 @@ use std::process::ExitCode;
 #[command(name = "tenko", version, max_term_width = 100, after_help = EXAMPLES)]
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 pub enum Command {
+    Agents(agents::Args),
+    Show(show::Args),
+    Watch(watch::Args),
     Sources(sources::Args),
+    Findings(findings::Args),
+    Send(send::Args),
     Completions(completions::Args),
 }
 
@@ -24,7 +34,12 @@ Examples:
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Agents(args) => agents::run(args),
+            Self::Show(args) => show::run(args),
+            Self::Watch(args) => watch::run(args),
             Self::Sources(args) => sources::run(args),
+            Self::Findings(args) => findings::run(args),
+            Self::Send(args) => send::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

@@ -86,6 +86,26 @@ impl Styled {
         Self { style: self.style.dimmed(), ..self }
     }
 
+    /// Says so if an operator has acknowledged or silenced what it stands for.
+    pub fn muted(self, acknowledged: bool, silenced: bool) -> Self {
+        let word = match (acknowledged, silenced) {
+            (true, _) => "acked",
+            (_, true) => "silenced",
+            _ => return self,
+        };
+        Self { text: format!("{} ({word})", self.text), ..self }
+    }
+
+    /// The per cent used of a budget. It reads 100 only once all is spent.
+    pub fn budget(used: f64) -> Self {
+        let text = Self::new(format!("{:.0}%", used.floor()));
+        match used {
+            100.0.. => text.like(Health::Failed),
+            80.0.. => text.like(Health::Late),
+            _ => text,
+        }
+    }
+
     /// In the colour of `health`.
     pub fn like(self, health: Health) -> Self {
         let style = match health {
@@ -136,7 +156,27 @@ impl fmt::Display for Styled {
 
 /// How long ago `time` was, such as `3 min`.
 pub fn age(time: Time) -> String {
-    spoken_duration(Time::now().0.saturating_sub(time.0))
+    age_at(time, Time::now())
+}
+
+pub fn age_at(time: Time, now: Time) -> String {
+    spoken_duration(now.0.saturating_sub(time.0))
+}
+
+/// A count at a glance: `950`, `12.3k`, `4.5M`.
+pub fn count(count: u64) -> String {
+    let units = [(1e12, 'T'), (1e9, 'G'), (1e6, 'M'), (1e3, 'k')];
+    let unit = units.into_iter().find(|(size, _)| count as f64 >= size * 0.999_95);
+    unit.map_or_else(|| count.to_string(), |(size, letter)| format!("{:.1}{letter}", count as f64 / size))
+}
+
+pub fn dollars(amount: f64) -> String {
+    if amount > 0.0 && amount < 0.005 { "<$0.01".to_owned() } else { format!("${amount:.2}") }
+}
+
+/// Reads a flag that takes a moment, in the user's zone.
+pub fn typed_time(typed: &str) -> Result<Time, String> {
+    Time::parse_typed(typed, Time::now(), &jiff::tz::TimeZone::system())
 }
 
 /// `time` in the user's zone, to the second.

@@ -1,0 +1,144 @@
+mod tree;
+
+use std::{io::Write, process::ExitCode};
+
+use reqwest::Method;
+use tenko_schemas::{Health, Time, api};
+
+use crate::{
+    client::{Client, HubArgs},
+    filters::Filters,
+    runtime,
+    terminal::{self, Column, Styled, Table},
+};
+
+const DEFAULT_LIMIT: usize = 100;
+const LARGEST_PAGE: usize = 10_000;
+
+/// List agents, the most serious health first
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tenko agents --attention
+  tenko agents --source mesh --state working,waiting
+  tenko agents --sort -cost --limit 10
+  tenko agents --at \"2h ago\"
+  tenko agents --tree
+  tenko agents --health hung --all --json | jq -r '.agents[].agent'")]
+pub struct Args {
+    /// Order by name, health, since, last_seen, tokens or cost. A leading - reverses it
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    sort: Option<String>,
+    /// List at most this many [default: 100, or all with --tree]
+    #[arg(long, short = 'n', value_name = "N", conflicts_with = "all")]
+    limit: Option<std::num::NonZeroUsize>,
+    /// List every agent that matches
+    #[arg(long)]
+    all: bool,
+    /// List archived agents, which ended or fell silent long ago
+    #[arg(long)]
+    archived: bool,
+    /// As things were then: "2h ago", "2027-01-02 10:00" or RFC 3339
+    #[arg(long, value_name = "TIME", value_parser = terminal::typed_time)]
+    at: Option<Time>,
+    /// Put each agent under the one that started it
+    #[arg(long)]
+    tree: bool,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    hub: HubArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let client = args.hub.client()?;
+    if args.hub.json {
+        terminal::print_json(&runtime::brief(fetch(&client, &args))?)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (answer, sources): (_, api::Sources) =
+        runtime::brief(async { tokio::try_join!(fetch(&client, &args), client.get("/v1/sources", &())) })?;
+    if answer.agents.is_empty() {
+        terminal::note(why_empty(&args));
+    } else {
+        print(&answer.agents, &args)?;
+    }
+    if answer.next.is_some() {
+        terminal::note(format_args!("showing {} of {}; --all lists the rest", answer.agents.len(), answer.total));
+    }
+    let asked_for = |name: &String| args.filters.source.is_empty() || args.filters.source.contains(name);
+    for source in sources.sources.iter().filter(|source| source.health == Health::Down && asked_for(&source.source)) {
+        let now = if args.at.is_some() { " now" } else { "" };
+        terminal::note(format_args!("source {} is down{now}: {}", source.source, source.reason));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// As many pages as it takes, joined into one.
+async fn fetch(client: &Client, args: &Args) -> anyhow::Result<api::Agents> {
+    let wanted = args.limit.map_or(if args.all || args.tree { usize::MAX } else { DEFAULT_LIMIT }, usize::from);
+    let (mut agents, mut cursor) = (Vec::new(), None);
+    loop {
+        let request = (client.request(Method::GET, "/v1/agents").query(&args.filters))
+            .query(&[("limit", LARGEST_PAGE.min(wanted - agents.len()))])
+            .query(args.sort.as_ref().map(|key| ("sort", key)).as_slice())
+            .query(args.archived.then_some(("archived", true)).as_slice())
+            .query(args.at.map(|at| ("at", at)).as_slice())
+            .query(cursor.map(|cursor| ("cursor", cursor)).as_slice());
+        let mut page: api::Agents = client.ask(request).await?;
+        agents.append(&mut page.agents);
+        if page.next.is_none() || agents.len() >= wanted {
+            return Ok(api::Agents { agents, ..page });
+        }
+        cursor = page.next;
+    }
+}
+
+fn why_empty(args: &Args) -> &'static str {
+    match (args.archived || args.at.is_some(), &args.filters) {
+        (false, filters) if filters.is_only_attention() => "no agent needs attention",
+        (false, filters) if *filters == Filters::default() => {
+            "no agents; see `tenko send --help` and `tenko adapter --help`, or --archived for those of long ago"
+        }
+        _ => "no agent matches",
+    }
+}
+
+fn print(agents: &[api::Agent], args: &Args) -> std::io::Result<()> {
+    let mut table = Table::new([
+        Column::new("AGENT").shrinks_to(28),
+        Column::new("NAME").shrinks_to(12).spare(7),
+        Column::new("STATE"),
+        Column::new("HEALTH"),
+        Column::new("FOR").right(),
+        Column::new("SEEN").right().spare(4),
+        Column::new("ROLE").shrinks_to(8).spare(1),
+        Column::new("TOKENS").right().spare(2),
+        Column::new("COST").right().spare(3),
+        Column::new("BUDGET").right().spare(6),
+        Column::new("TASK").shrinks_to(16).spare(5),
+        Column::new("WHY").shrinks_to(24),
+    ]);
+    let now = args.at.unwrap_or_else(Time::now);
+    let flat = || agents.iter().map(|agent| (String::new(), agent)).collect();
+    for (branch, agent) in if args.tree { tree::arrange(agents) } else { flat() } {
+        let tokens = agent.tokens_in.saturating_add(agent.tokens_out);
+        table.row([
+            format!("{branch}{}/{}", agent.source, agent.agent).into(),
+            agent.labels.get("name").map(Styled::new).into(),
+            agent.state.as_str().into(),
+            Styled::from(agent.health).muted(agent.acknowledged, agent.silenced),
+            terminal::age_at(agent.since, now).into(),
+            (agent.last_seen <= now || args.at.is_none()).then(|| terminal::age_at(agent.last_seen, now)).into(),
+            agent.role.as_deref().into(),
+            (tokens > 0).then(|| terminal::count(tokens)).into(),
+            (agent.cost_usd > 0.0).then(|| terminal::dollars(agent.cost_usd)).into(),
+            agent.budget.map(Styled::budget).into(),
+            agent.task.as_deref().into(),
+            (agent.health != Health::Ok).then_some(agent.reason.as_str()).into(),
+        ]);
+    }
+    let mut out = terminal::stdout();
+    table.print(&mut out)?;
+    out.flush()
+}
