@@ -30,6 +30,8 @@ impl Time {
         }
         if let Ok(seconds) = typed.parse::<f64>()
             && (0.0..1e11).contains(&seconds)
+            // 20270102 is a date, and not a moment in 1970.
+            && typed.parse::<jiff::civil::Date>().is_err()
         {
             return Ok(Self(Seconds(seconds).millis()));
         }
