@@ -1,0 +1,74 @@
+//! The loop for a system that is asked now and then, and the waits after a failure.
+
+use std::{convert::Infallible, time::Duration};
+
+use tokio::time::{Instant, sleep_until};
+
+use super::Shell;
+
+const FIRST_WAIT: Duration = Duration::from_millis(100);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(3600);
+
+/// A system that is read in rounds.
+pub trait Polled {
+    /// Sends what is new. `Ok` vouches for it; an error says why the source is down.
+    fn poll(&mut self, shell: &mut Shell) -> impl Future<Output = anyhow::Result<()>> + Send;
+
+    /// Resolves when there is reason to poll early, as when a file has changed.
+    fn woken(&mut self) -> impl Future<Output = ()> + Send {
+        std::future::pending()
+    }
+}
+
+/// The error of a poll whose system has said when to come back.
+#[derive(Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct RetryAfter {
+    pub reason: String,
+    pub wait: Duration,
+}
+
+impl Shell {
+    /// Polls and vouches until the future is dropped, and backs off while polls fail.
+    pub async fn poll(&mut self, mut system: impl Polled) -> Infallible {
+        let mut backoff = Backoff::up_to(LONGEST_WAIT);
+        loop {
+            let next = Instant::now() + self.every();
+            match system.poll(self).await {
+                Ok(()) => {
+                    self.vouch().await;
+                    backoff.reset();
+                    tokio::select! { () = sleep_until(next) => {}, () = system.woken() => {} }
+                }
+                Err(error) => {
+                    self.down(&error).await;
+                    let asked = error.downcast_ref::<RetryAfter>().map(|retry| retry.wait.min(LONGEST_ASKED_WAIT));
+                    sleep_until(next.max(Instant::now() + asked.unwrap_or_else(|| backoff.next_wait()))).await;
+                }
+            }
+        }
+    }
+}
+
+/// Waits that double, spread a little so that many adapters do not come back at once.
+pub struct Backoff {
+    next: Duration,
+    longest: Duration,
+}
+
+impl Backoff {
+    pub fn up_to(longest: Duration) -> Self {
+        Self { next: FIRST_WAIT, longest }
+    }
+
+    pub fn next_wait(&mut self) -> Duration {
+        let wait = self.next.min(self.longest);
+        self.next = wait * 2;
+        wait.mul_f64(1.0 - fastrand::f64() / 4.0)
+    }
+
+    pub fn reset(&mut self) {
+        self.next = FIRST_WAIT;
+    }
+}
