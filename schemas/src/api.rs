@@ -14,6 +14,7 @@ macro_rules! answers {
         $item
     )+};
 }
+pub(crate) use answers;
 
 answers! {
     /// The body of every answer that is not a success.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::value::RawValue;
 
-use crate::{Kind, Promise, Seconds, State, Text, Time, WaitingOn};
+use crate::{Kind, Promise, Seconds, State, Text, Time, WaitingOn, runs::ResponsePart};
 
 /// One report from a producer. Unknown fields are ignored, and `null` is the same as absent.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -39,10 +39,10 @@ pub struct Event<'a> {
     /// An event is ignored unless this is above every earlier position of its `cursor`.
     #[serde(skip_serializing_if = "Option::is_none", default, deserialize_with = "whole_number")]
     pub position: Option<u64>,
-    /// Status: what the agent is doing. Required.
+    /// Status: what the agent is doing. Required. Run: an ended state ends it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<State>,
-    /// Status: the system's own word for the state.
+    /// Status, run: the system's own word for the state. Operation: `partial` for a success with warnings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub native: Option<Text<'a>>,
     /// Status: what it works on.
@@ -123,7 +123,7 @@ pub struct Event<'a> {
     /// Source: with `up` false, says that it is still reading and has met no fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub starting: Option<bool>,
-    /// Source, status, operation: what went wrong.
+    /// Source, status, activity, run, operation: what went wrong.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Text<'a>>,
     /// Run, operation, finding: what it is about. Activity: the run's subject, if not the agent.
@@ -141,6 +141,21 @@ pub struct Event<'a> {
     /// Finding: false if it is only for information. The default is true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attention: Option<bool>,
+    /// Run: when it began, if that is not the time of its first event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_started: Option<Time>,
+    /// Run: true if its end is a guess, which must not replace an end that was seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inferred: Option<bool>,
+    /// Activity, operation: how long it took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub took: Option<Seconds>,
+    /// Activity, operation: a later one of the same run with the same fingerprint is a repeat.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<Text<'a>>,
+    /// Operation: a piece of a response that is too large for `detail`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub response_part: Option<Box<ResponsePart>>,
 }
 
 impl<'a> Event<'a> {

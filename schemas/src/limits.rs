@@ -20,3 +20,7 @@ pub const SECONDS: f64 = 100.0 * 366.0 * 86_400.0;
 pub const COST_USD: f64 = 1e9;
 /// Budgets and expectations, each.
 pub const BUDGETS: usize = 64;
+/// The parts of one operation's response.
+pub const RESPONSE_PARTS: u32 = 32;
+/// An operation's response. Past this it is cut.
+pub const RESPONSE_BYTES: usize = 8 << 20;

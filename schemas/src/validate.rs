@@ -69,6 +69,7 @@ impl<'a> Event<'a> {
         self.check_required()?;
         self.check_sizes()?;
         self.check_numbers()?;
+        self.response_part.as_ref().map_or(Ok(()), |part| part.validate())?;
         self.promise().validate()
     }
 
@@ -82,6 +83,7 @@ impl<'a> Event<'a> {
             Kind::Activity | Kind::Operation | Kind::Finding if !given(&self.name) => "name",
             Kind::Run | Kind::Operation if !given(&self.run) => "run",
             Kind::Finding if !given(&self.key) => "key",
+            Kind::Operation if self.response_part.is_some() && !given(&self.key) => "key",
             _ if self.cursor.is_some() != self.position.is_some() => {
                 return Err(Invalid::new("position", "`cursor` and `position` go together"));
             }
@@ -98,7 +100,7 @@ impl<'a> Event<'a> {
                 }
             )+};
         }
-        at_most!(limits::NAME_BYTES; agent, id, instance, via, native, run, role, name, model, subject);
+        at_most!(limits::NAME_BYTES; agent, id, instance, via, native, run, role, name, model, subject, fingerprint);
         at_most!(limits::LABEL_BYTES; parent, cursor, key, link);
         at_most!(limits::TEXT_BYTES; task, step, question, error, message);
         if let Some(holding) = &self.holding {

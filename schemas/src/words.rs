@@ -168,6 +168,17 @@ words! {
     }
 }
 
+words! {
+    /// How an event or an operation of a run went.
+    Outcome {
+        #[default]
+        Ok = "ok",
+        /// It succeeded, with warnings.
+        Partial = "partial",
+        Failed = "failed",
+    }
+}
+
 impl Kind {
     pub fn is_about_an_agent(self) -> bool {
         matches!(self, Self::Status | Self::Heartbeat | Self::Activity | Self::Usage)
