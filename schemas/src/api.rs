@@ -197,6 +197,30 @@ answers! {
         pub seq: u64,
     }
 
+    /// How a receiver of notifications, or the dead man's switch, is doing. Its address is a secret.
+    #[derive(Default)]
+    pub struct Receiver {
+        pub name: String,
+        #[serde(rename = "type")]
+        pub kind: String,
+        /// `null` unless the latest attempt failed.
+        pub failing_since: Option<Time>,
+        pub error: Option<String>,
+        pub last_success: Option<Time>,
+        /// Alerts in the message that it has yet to take.
+        pub waiting: u64,
+        /// Messages that it took.
+        pub delivered: u64,
+        /// Attempts that failed.
+        pub failures: u64,
+        /// Messages that were given up, because it kept refusing them as malformed.
+        pub dropped: u64,
+    }
+
+    pub struct Receivers {
+        pub receivers: Vec<Receiver>,
+    }
+
     pub struct ActiveSilence {
         #[serde(flatten)]
         pub silence: Silence,

@@ -10,6 +10,9 @@ pub const LOG_SUBJECTS: [&str; 2] = ["tenko.events.>", "tenko.hub.>"];
 /// The stream that holds changes, updates and findings.
 pub const CHANGES_STREAM: &str = "TENKO_CHANGES";
 pub const CHANGES_SUBJECTS: [&str; 3] = ["tenko.changes.>", "tenko.updates.>", "tenko.findings.>"];
+/// The stream that holds what each receiver has been told.
+pub const ALERTS_STREAM: &str = "TENKO_ALERTS";
+pub const ALERTS_PREFIX: &str = "tenko.alerts.";
 
 pub const EVENTS_PREFIX: &str = "tenko.events.";
 /// Events of any source that a hub took over HTTP.
