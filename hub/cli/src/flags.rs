@@ -1,6 +1,9 @@
 //! What holds for the flags of every command.
 
-use std::path::PathBuf;
+use std::{
+    io::{IsTerminal, stdin},
+    path::PathBuf,
+};
 
 use anyhow::Context;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, builder::BoolishValueParser};
@@ -8,7 +11,14 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, builder::BoolishValue
 use crate::commands::Command;
 
 pub fn parse() -> Command {
-    Command::from_arg_matches_mut(&mut definition().get_matches()).unwrap_or_else(|error| error.exit())
+    let parsed = definition().try_get_matches().and_then(|mut flags| Command::from_arg_matches_mut(&mut flags));
+    parsed.unwrap_or_else(|error| {
+        // To Claude Code, the status of a usage error means that the hook forbids the tool call.
+        if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|it| it == "hook") && !stdin().is_terminal() {
+            std::process::exit(0);
+        }
+        error.exit()
+    })
 }
 
 pub fn definition() -> clap::Command {

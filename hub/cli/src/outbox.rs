@@ -33,16 +33,19 @@ impl Outbox {
     }
 
     /// Sends `events`, after all that waits, and gives up at `limit`. An error says why they have not arrived yet.
-    pub async fn post(&self, events: Vec<Event<'_>>, limit: Duration) -> anyhow::Result<()> {
-        let events = with_ids(events)?;
-        let now = Time::now();
-        // Kept before it is sent, so that nothing is lost if this process is killed.
-        if self.folder.as_ref().is_some_and(|folder| folder.keep(&events, now).is_ok()) {
-            return self.drain(limit).await;
+    /// They take their place in the order at this call, before the result is awaited.
+    pub fn post(&self, events: Vec<Event<'_>>, limit: Duration) -> impl Future<Output = anyhow::Result<()>> {
+        // Kept before they are sent, so that nothing is lost if this process is killed.
+        let unkept = with_ids(events).map(|events| {
+            let is_kept = self.folder.as_ref().is_some_and(|folder| folder.keep(&events, Time::now()).is_ok());
+            (!is_kept).then_some(events)
+        });
+        async move {
+            let Some(events) = unkept? else { return self.drain(limit).await };
+            // A full or read-only disk is no reason to say nothing.
+            let send = async { self.client.post_events(serde_json::to_vec(&events)?).await.map(drop) };
+            self.within(limit, send).await.context("the outbox cannot be written, so the events are lost")
         }
-        // A full or read-only disk is no reason to say nothing.
-        let send = async { self.client.post_events(serde_json::to_vec(&events)?).await.map(drop) };
-        self.within(limit, send).await.context("the outbox cannot be written, so the events are lost")
     }
 
     /// Sends all that waits, oldest first, and gives up at `limit`.
@@ -51,6 +54,10 @@ impl Outbox {
             Some(folder) => self.within(limit, self.send_all(folder)).await,
             None => Ok(()),
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.folder.as_ref().is_none_or(Folder::is_empty)
     }
 
     async fn within(&self, limit: Duration, work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {

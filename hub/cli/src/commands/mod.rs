@@ -2,7 +2,9 @@
 
 mod agents;
 mod completions;
+mod connect;
 mod findings;
+mod hook;
 mod send;
 mod show;
 mod sources;
@@ -21,6 +23,8 @@ pub enum Command {
     Sources(sources::Args),
     Findings(findings::Args),
     Send(send::Args),
+    Connect(connect::Args),
+    Hook(hook::Args),
     Completions(completions::Args),
 }
 
@@ -40,6 +44,8 @@ impl Command {
             Self::Sources(args) => sources::run(args),
             Self::Findings(args) => findings::run(args),
             Self::Send(args) => send::run(args),
+            Self::Connect(args) => connect::run(args),
+            Self::Hook(args) => hook::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }
