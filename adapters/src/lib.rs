@@ -4,6 +4,12 @@ pub mod files;
 
 mod adapter;
 pub mod claude_code;
+pub mod board;
+pub mod boxmaker;
+pub mod command;
+mod findings;
+pub mod instar;
+mod loose;
 pub mod nats;
 pub mod otlp;
 pub mod shell;

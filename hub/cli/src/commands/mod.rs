@@ -5,6 +5,7 @@ mod completions;
 mod connect;
 mod findings;
 mod hook;
+mod run;
 mod send;
 mod show;
 mod sources;
@@ -25,6 +26,7 @@ pub enum Command {
     Send(send::Args),
     Connect(connect::Args),
     Hook(hook::Args),
+    Run(run::Args),
     Completions(completions::Args),
 }
 
@@ -46,6 +48,7 @@ impl Command {
             Self::Send(args) => send::run(args),
             Self::Connect(args) => connect::run(args),
             Self::Hook(args) => hook::run(args),
+            Self::Run(args) => run::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

@@ -1,0 +1,126 @@
+//! Copies the command's output to where it was meant to go.
+
+use std::{
+    fs::File,
+    io::{self, ErrorKind, IsTerminal, PipeReader, PipeWriter, Read, Write},
+    os::fd::AsFd,
+    process::{Command, Stdio},
+    sync::Arc,
+    thread::{self, JoinHandle},
+};
+
+use nix::{
+    errno::Errno,
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+};
+
+use super::report::Journal;
+
+const BUFFER_BYTES: usize = 256 * 1024;
+/// The most that a pipe holds, and so the most that the command itself can have left in it.
+const PIPE_BYTES: usize = 1024 * 1024;
+
+pub struct Link {
+    pub from: Arc<File>,
+    pub to: File,
+    /// What passes is read for events, and is not progress by itself.
+    pub is_read: bool,
+}
+
+pub struct Relays {
+    threads: Vec<JoinHandle<io::Result<()>>>,
+    /// Closing it tells the threads that the command has ended.
+    running: PipeWriter,
+}
+
+impl Relays {
+    pub fn start(links: Vec<Link>, journal: &Arc<Journal>) -> io::Result<Self> {
+        let (ended, running) = io::pipe()?;
+        let start = |link: Link| {
+            let (ended, journal, is_a_terminal) = (ended.try_clone()?, journal.clone(), link.to.is_terminal());
+            thread::Builder::new().spawn(move || match link.copy(&ended, &journal) {
+                // The link is closed by now, so the command learns it as it would have without us.
+                Err(cause) if cause.kind() == ErrorKind::BrokenPipe || (is_a_terminal && is_a_hang_up(&cause)) => {
+                    Ok(())
+                }
+                outcome => outcome,
+            })
+        };
+        Ok(Self { threads: links.into_iter().map(start).collect::<io::Result<_>>()?, running })
+    }
+
+    /// Returns once all that the command wrote has been passed on.
+    pub fn finish(self) -> io::Result<()> {
+        drop(self.running);
+        let outcomes: Vec<_> = self.threads.into_iter().map(JoinHandle::join).collect();
+        outcomes.into_iter().try_for_each(|outcome| outcome.unwrap_or_else(|_| Err(ErrorKind::Other.into())))
+    }
+}
+
+impl Link {
+    fn copy(self, ended: &PipeReader, journal: &Journal) -> io::Result<()> {
+        // Fewer, larger reads. A terminal refuses, and so may a system that is short of pipe memory.
+        #[cfg(target_os = "linux")]
+        let _ = nix::fcntl::fcntl(&self.from, nix::fcntl::FcntlArg::F_SETPIPE_SZ(BUFFER_BYTES as i32));
+        let (mut buffer, mut after_the_end) = (vec![0; BUFFER_BYTES], 0);
+        loop {
+            let mut both = [self.from.as_fd(), ended.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            wait(&mut both, PollTimeout::NONE)?;
+            let has_ended = both[1].any().unwrap_or(true);
+            if has_ended {
+                // The first look at the output may have come just before the command's last write.
+                wait(&mut both[..1], PollTimeout::ZERO)?;
+            }
+            if both[0].any() == Some(false) || after_the_end > PIPE_BYTES {
+                return self.hand_over();
+            }
+            let bytes = match (&*self.from).read(&mut buffer) {
+                Ok(0) => return Ok(()),
+                Ok(count) => &buffer[..count],
+                Err(cause) if cause.kind() == ErrorKind::Interrupted => continue,
+                Err(cause) => return Err(cause),
+            };
+            if self.is_read {
+                journal.hear(bytes)
+            } else {
+                journal.note_output()
+            }
+            write_all(&self.to, bytes)?;
+            after_the_end += if has_ended { bytes.len() } else { 0 };
+        }
+    }
+
+    /// The command left a process behind that can still write. It must neither keep us nor lose its output.
+    fn hand_over(self) -> io::Result<()> {
+        Command::new("/bin/cat").stdin(self.from.try_clone()?).stdout(self.to).stderr(Stdio::null()).spawn().map(drop)
+    }
+}
+
+/// Waits where `to` is full, even if another process has made it non-blocking.
+fn write_all(mut to: &File, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match to.write(bytes) {
+            Ok(0) => return Err(ErrorKind::WriteZero.into()),
+            Ok(count) => bytes = &bytes[count..],
+            Err(cause) if matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                wait(&mut [PollFd::new(to.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE)?;
+            }
+            Err(cause) => return Err(cause),
+        }
+    }
+    Ok(())
+}
+
+fn wait(files: &mut [PollFd], timeout: PollTimeout) -> io::Result<()> {
+    loop {
+        match poll(files, timeout) {
+            Err(Errno::EINTR) => {}
+            outcome => return Ok(outcome.map(drop)?),
+        }
+    }
+}
+
+/// What a terminal says when its other side has closed.
+fn is_a_hang_up(cause: &io::Error) -> bool {
+    cause.raw_os_error() == Some(Errno::EIO as i32)
+}
