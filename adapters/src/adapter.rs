@@ -6,23 +6,31 @@ use anyhow::bail;
 use tenko_schemas::Seconds;
 use tokio_util::sync::CancellationToken;
 
-use crate::shell::Shell;
+use crate::{board, instar, shell::Shell};
 
 /// A type of system, with its settings.
 #[derive(Clone, Debug, clap::Subcommand, serde::Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
-pub enum Adapter {}
+pub enum Adapter {
+    Board(board::Settings),
+    Instar(instar::Settings),
+}
 
 impl Adapter {
     /// How often it vouches.
     pub fn poll(&self) -> Seconds {
-        match *self {}
+        match self {
+            Self::Board(settings) => settings.poll,
+            Self::Instar(settings) => settings.poll,
+        }
     }
 
     /// Watches the system until the future is dropped. Only settings that can never work make it return.
     pub async fn watch(&self, shell: &mut Shell) -> anyhow::Result<Infallible> {
-        let _ = shell;
-        match *self {}
+        match self {
+            Self::Board(settings) => board::watch(settings, shell).await,
+            Self::Instar(settings) => instar::watch(settings, shell).await,
+        }
     }
 
     /// Runs as the source `name` until `stop`. Its spool and checkpoint are in `data/sources/<name>`.

@@ -3,9 +3,9 @@
 pub mod files;
 
 mod adapter;
-pub mod claude_code;
 pub mod board;
 pub mod boxmaker;
+pub mod claude_code;
 pub mod command;
 mod findings;
 pub mod instar;

@@ -143,8 +143,7 @@ impl Session {
             self.former_pid = self.origin.pid.filter(|_| self.has_ended());
             self.end_subagents();
             let instance = self.next_instance(MAIN, now);
-            self.actors
-                .insert(MAIN.into(), Actor::new(instance, State::Idle, now));
+            self.actors.insert(MAIN.into(), Actor::new(instance, State::Idle, now));
         }
         // Where only the working folder is known, it wanders, and the first is the project's.
         let root = self.origin.root.take().filter(|_| !resumes).or(origin.root);

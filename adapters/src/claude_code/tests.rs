@@ -31,7 +31,8 @@ impl Script {
         fields["transcript_path"] = "/home/ada/.claude/projects/shop/s.jsonl".into();
         let json = fields.to_string();
         let (call, now) = (Call::parse(&json).unwrap(), Time(self.now));
-        let origin = Origin { host: "desk".into(), pid: Some(self.pid), root: Some("/home/ada/shop".into()), parent: None };
+        let origin =
+            Origin { host: "desk".into(), pid: Some(self.pid), root: Some("/home/ada/shop".into()), parent: None };
         let session = self.session.take().unwrap_or_else(|| Session::new(&call, origin.clone(), now));
         self.session = Some(session);
         self.with(|session| session.take_hook(&call, origin, now))

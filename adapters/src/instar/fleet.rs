@@ -153,7 +153,11 @@ fn read_decisions(
             if decisions.len() == DECISIONS {
                 decisions.pop_front();
             }
-            decisions.push_back(Event { cursor: Some(line.cursor.to_owned().into()), position: Some(position), ..event });
+            decisions.push_back(Event {
+                cursor: Some(line.cursor.to_owned().into()),
+                position: Some(position),
+                ..event
+            });
         }
         Ok(())
     };

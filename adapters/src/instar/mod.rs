@@ -108,7 +108,10 @@ impl Polled for Watcher<'_> {
 
 impl Watcher<'_> {
     /// Does `work`, which reads files, off the async threads.
-    async fn with_fleet<T: Send + 'static>(&mut self, work: impl FnOnce(&mut Fleet) -> T + Send + 'static) -> anyhow::Result<T> {
+    async fn with_fleet<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut Fleet) -> T + Send + 'static,
+    ) -> anyhow::Result<T> {
         let mut fleet = std::mem::take(&mut self.fleet);
         let (outcome, fleet) = spawn_blocking(move || (work(&mut fleet), fleet)).await?;
         self.fleet = fleet;
@@ -117,7 +120,10 @@ impl Watcher<'_> {
 
     async fn probe_all(&self, ports: BTreeSet<u16>) -> HashMap<u16, Probe> {
         let probes = ports.into_iter().map(|port| async move {
-            (port, self.ask(port).await.unwrap_or_else(|error| if is_refusal(error) { Probe::Shut } else { Probe::Mute }))
+            (
+                port,
+                self.ask(port).await.unwrap_or_else(|error| if is_refusal(error) { Probe::Shut } else { Probe::Mute }),
+            )
         });
         stream::iter(probes).buffer_unordered(PROBES_AT_ONCE).collect().await
     }
@@ -137,5 +143,8 @@ impl Watcher<'_> {
 /// Only this shows a shut port. Our own troubles, such as too many open files, must not read as a crash.
 fn is_refusal(error: reqwest::Error) -> bool {
     let error = anyhow::Error::from(error);
-    error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>()).any(|it| it.kind() == io::ErrorKind::ConnectionRefused)
+    error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .any(|it| it.kind() == io::ErrorKind::ConnectionRefused)
 }
