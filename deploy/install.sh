@@ -127,3 +127,23 @@ need_newer_nats_server() {
         die "apt has no nats-server 2.10 or later; put one at $file, then run this again"
     fi
 }
+
+# need_python_packages NAME REQUIREMENT...: a virtual environment of their own, in .tools/python/NAME.
+need_python_packages() {
+    local folder=$TOOLS/python/$1 pip
+    shift
+    if [ "$(cat "$folder/installed" 2>/dev/null)" = "$*" ] && [ -x "$folder/bin/python" ]; then return; fi
+    need_program python3
+    say "installing $* into $folder"
+    if python3 -c 'import ensurepip' 2>/dev/null; then
+        python3 -m venv --clear "$folder"
+        pip=(-m pip)
+    else
+        # Debian's Python comes with no pip, and this package of it needs no root.
+        unpack_packages python3-pip-whl
+        python3 -m venv --clear --without-pip "$folder"
+        pip=("$(echo "$TOOLS"/root/usr/share/python-wheels/pip-*.whl)/pip")
+    fi
+    "$folder/bin/python" "${pip[@]}" install --quiet --disable-pip-version-check "$@" >&2
+    echo "$*" >"$folder/installed"
+}
