@@ -6,7 +6,7 @@ use anyhow::bail;
 use tenko_schemas::Seconds;
 use tokio_util::sync::CancellationToken;
 
-use crate::{board, instar, shell::Shell};
+use crate::{board, instar, irc, shell::Shell};
 
 /// A type of system, with its settings.
 #[derive(Clone, Debug, clap::Subcommand, serde::Deserialize)]
@@ -14,6 +14,7 @@ use crate::{board, instar, shell::Shell};
 pub enum Adapter {
     Board(board::Settings),
     Instar(instar::Settings),
+    Irc(irc::Settings),
 }
 
 impl Adapter {
@@ -22,6 +23,7 @@ impl Adapter {
         match self {
             Self::Board(settings) => settings.poll,
             Self::Instar(settings) => settings.poll,
+            Self::Irc(settings) => settings.poll,
         }
     }
 
@@ -30,6 +32,7 @@ impl Adapter {
         match self {
             Self::Board(settings) => board::watch(settings, shell).await,
             Self::Instar(settings) => instar::watch(settings, shell).await,
+            Self::Irc(settings) => settings.watch(shell).await,
         }
     }
 

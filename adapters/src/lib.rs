@@ -9,9 +9,11 @@ pub mod claude_code;
 pub mod command;
 mod findings;
 pub mod instar;
+pub mod irc;
 mod loose;
 pub mod nats;
 pub mod otlp;
+mod settings;
 pub mod shell;
 
 pub use adapter::Adapter;

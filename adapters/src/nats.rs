@@ -38,7 +38,7 @@ impl FromStr for Secret {
 pub struct Settings {
     /// The NATS server, or several with commas between
     #[arg(long, value_name = "URL", help_heading = "NATS")]
-    #[serde(deserialize_with = "one_or_several")]
+    #[serde(deserialize_with = "urls")]
     pub nats: Option<Secret>,
     /// A credentials file, with a user's JWT and seed
     #[arg(long, value_name = "FILE", help_heading = "NATS")]
@@ -66,17 +66,8 @@ pub struct Settings {
     pub nats_key: Option<PathBuf>,
 }
 
-fn one_or_several<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Secret>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "a URL or a list of URLs")]
-    enum Urls {
-        One(String),
-        Several(Vec<String>),
-    }
-    Ok(Some(Secret(match Urls::deserialize(from)? {
-        Urls::One(url) => url,
-        Urls::Several(urls) => urls.join(","),
-    })))
+fn urls<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Secret>, D::Error> {
+    Ok(Some(Secret(crate::settings::one_or_several(from)?.join(","))))
 }
 
 impl Settings {

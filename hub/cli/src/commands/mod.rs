@@ -1,5 +1,6 @@
 //! One file a command, each with its `Args` and a `run`.
 
+mod adapter;
 mod agents;
 mod completions;
 mod connect;
@@ -18,6 +19,7 @@ use std::process::ExitCode;
 #[command(name = "tenko", version, max_term_width = 100, after_help = EXAMPLES)]
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 pub enum Command {
+    Adapter(adapter::Args),
     Agents(agents::Args),
     Show(show::Args),
     Watch(watch::Args),
@@ -40,6 +42,7 @@ Examples:
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Adapter(args) => adapter::run(args),
             Self::Agents(args) => agents::run(args),
             Self::Show(args) => show::run(args),
             Self::Watch(args) => watch::run(args),
