@@ -105,7 +105,7 @@ pub struct Event<'a> {
     /// Activity, operation, finding: any JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<Box<RawValue>>,
-    /// Activity: false if it is no progress.
+    /// Activity: false if it is no progress. Heartbeat: true if it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<bool>,
     /// Usage: how many of `tokens_in` came from a cache.

@@ -24,3 +24,9 @@ pub const BUDGETS: usize = 64;
 pub const RESPONSE_PARTS: u32 = 32;
 /// An operation's response. Past this it is cut.
 pub const RESPONSE_BYTES: usize = 8 << 20;
+/// Agents that are not archived.
+pub const AGENTS: usize = 5_000_000;
+pub const SOURCES: usize = 10_000;
+/// Open findings.
+pub const FINDINGS: usize = 100_000;
+pub const SILENCES: usize = 1000;

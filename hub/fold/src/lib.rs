@@ -1,1 +1,36 @@
-//! The rules that turn the log into verdicts, with no I/O and no clock.
+//! The rules that turn the log into verdicts: `(state, record) -> (state, entries)`, with no I/O and no clock.
+//!
+//! [`Fold::begin`] opens a record, [`Step::apply`] takes each of its items and [`Step::end`] fires what is due.
+//! The rule for each health is in `health.rs`, and the rule for watched time in `clock.rs`.
+
+mod agent;
+mod answers;
+mod budgets;
+mod clock;
+mod entry;
+mod expectations;
+mod findings;
+mod fleet;
+mod fold;
+mod health;
+mod incident;
+mod operator;
+mod past;
+mod reports;
+mod rules;
+mod settle;
+mod source;
+mod timers;
+mod tokens;
+mod view;
+mod vouching;
+
+pub use agent::{Agent, Profile, Status};
+pub use entry::{ChangeRecord, Entry, Note, NoteBody, RunEvent, Spend};
+pub use fleet::{Counts, Page, Slot};
+pub use fold::{Fold, Step};
+pub use incident::Told;
+pub use past::{MemoryPast, Past};
+pub use source::{Source, SourceId};
+pub use tokens::Totals;
+pub use view::{Core, View};

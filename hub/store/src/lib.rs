@@ -1,1 +1,24 @@
-//! The redb projection and its queries.
+//! The projection: the fold's present in memory, its history and checkpoints in redb, and the queries on both.
+//!
+//! Every call may block, so async code makes those that scan or read history on a blocking thread.
+
+mod agents;
+mod changes;
+mod checkpoint;
+mod codec;
+mod error;
+mod filter;
+mod history;
+mod journal;
+mod past;
+mod projection;
+mod timeline;
+
+pub use agents::{AgentPaging, Sort};
+pub use changes::ChangePaging;
+pub use checkpoint::{FORMAT, Position};
+pub use error::{Error, Result};
+pub use filter::{Filter, Limit, List, Sieve, Subject};
+pub use history::History;
+pub use projection::{Projection, Record};
+pub use timeline::TimelinePaging;

@@ -1,0 +1,187 @@
+//! Listing agents: filter, order and page.
+
+use std::{borrow::Borrow, fmt::Write};
+
+use redb::ReadableTable;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, de::Error as _};
+use tenko_fold::{Agent, View};
+use tenko_schemas::{Health, Text, api, clip};
+
+use crate::{Error, Filter, Limit, Projection, Result, Subject, codec, past::ARCHIVE};
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct AgentPaging {
+    /// One of `health` (the default), `name`, `since`, `last_seen`, `tokens` and `cost`. A `-` before it reverses.
+    pub sort: Sort,
+    pub limit: Limit,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+    /// Lists the archived agents in place of the live ones.
+    pub archived: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, JsonSchema)]
+#[schemars(with = "String", inline)]
+pub struct Sort {
+    by: By,
+    reversed: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum By {
+    #[default]
+    Health,
+    Name,
+    Since,
+    LastSeen,
+    Tokens,
+    Cost,
+}
+
+impl<'de> Deserialize<'de> for Sort {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let typed = Text::deserialize(from)?.trim().to_ascii_lowercase();
+        let word = serde::de::value::StrDeserializer::<serde::de::value::Error>::new(typed.trim_start_matches('-'));
+        Ok(Self { by: By::deserialize(word).map_err(D::Error::custom)?, reversed: typed.starts_with('-') })
+    }
+}
+
+/// An agent's place in the order: its rank, source and name.
+type Key<'a> = (i64, &'a str, &'a str);
+
+impl Sort {
+    #[inline]
+    fn key<'a>(self, view: &'a View, agent: &'a Agent) -> Key<'a> {
+        let told = &agent.told;
+        let rank = match self.by {
+            By::Health if told.attention && !told.acknowledged && !told.silenced => told.health as i64,
+            By::Health => (Health::ALL.len() + told.health as usize) as i64,
+            By::Name => 0,
+            By::Since => told.since.0,
+            By::LastSeen => agent.last_seen_at.0,
+            By::Tokens => agent.totals.tokens().try_into().unwrap_or(i64::MAX),
+            By::Cost => (agent.totals.cost_usd * 1e6) as i64,
+        };
+        (rank, &view.source(agent.source).name, &agent.name)
+    }
+
+    #[inline]
+    fn compare(self, a: Key, b: Key) -> std::cmp::Ordering {
+        if self.reversed { b.cmp(&a) } else { a.cmp(&b) }
+    }
+}
+
+/// Keeps the first agents after a cursor, of all that it is offered.
+pub(crate) struct Shortlist<'a, A> {
+    view: &'a View,
+    paging: &'a AgentPaging,
+    after: Option<(i64, String, String)>,
+    /// Once `is_cut`, no agent after the one at `limit` can be on the page.
+    kept: Vec<A>,
+    is_cut: bool,
+    offered: u64,
+}
+
+impl<'a, A: Borrow<Agent>> Shortlist<'a, A> {
+    pub fn new(view: &'a View, paging: &'a AgentPaging) -> Result<Self> {
+        let after = paging.cursor.as_deref().map(read_cursor).transpose()?;
+        Ok(Self { view, paging, after, kept: Vec::new(), is_cut: false, offered: 0 })
+    }
+
+    #[inline]
+    pub fn offer(&mut self, agent: A) {
+        let (sort, limit) = (self.paging.sort, self.paging.limit.0);
+        let key = sort.key(self.view, agent.borrow());
+        self.offered += 1;
+        if self.after.as_ref().is_some_and(|(rank, source, name)| sort.compare(key, (*rank, source, name)).is_le())
+            || (self.is_cut && sort.compare(key, sort.key(self.view, self.kept[limit].borrow())).is_gt())
+        {
+            return;
+        }
+        self.kept.push(agent);
+        if self.kept.len() > 2 * limit + 256 {
+            let order = self.order();
+            self.kept.select_nth_unstable_by(limit, order);
+            self.kept.truncate(limit + 1);
+            self.is_cut = true;
+        }
+    }
+
+    fn order(&self) -> impl Fn(&A, &A) -> std::cmp::Ordering + use<'a, A> {
+        let (view, sort) = (self.view, self.paging.sort);
+        move |a, b| sort.compare(sort.key(view, a.borrow()), sort.key(view, b.borrow()))
+    }
+
+    fn has_more_than_a_page(&self) -> bool {
+        self.kept.len() > self.paging.limit.0
+    }
+
+    pub fn into_page(mut self, total: Option<u64>) -> api::Agents {
+        let (order, has_more) = (self.order(), self.has_more_than_a_page());
+        self.kept.sort_unstable_by(order);
+        self.kept.truncate(self.paging.limit.0);
+        let last = self.kept.last().filter(|_| has_more);
+        api::Agents {
+            agents: self.kept.iter().map(|agent| self.view.describe(agent.borrow())).collect(),
+            total: total.unwrap_or(self.offered),
+            next: last.map(|last| write_cursor(self.paging.sort.key(self.view, last.borrow()))),
+            seq: self.view.core.seq,
+        }
+    }
+}
+
+/// The name is in hex, so that a cursor can go into a URL as it is.
+fn write_cursor((rank, source, name): Key) -> String {
+    name.bytes().fold(format!("{rank}.{source}."), |mut cursor, byte| {
+        let _ = write!(cursor, "{byte:02x}");
+        cursor
+    })
+}
+
+fn read_cursor(cursor: &str) -> Result<(i64, String, String)> {
+    let parts = || {
+        let (rank, rest) = cursor.split_once('.')?;
+        let (source, hex) = rest.split_once('.')?;
+        let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
+        Some((rank.parse().ok()?, source.to_owned(), String::from_utf8(bytes.collect::<Option<_>>()?).ok()?))
+    };
+    parts().ok_or_else(|| Error::Query(format!("`cursor`: {:?} is not the `next` of a page", clip(cursor, 64))))
+}
+
+impl Projection {
+    pub fn agents(&self, filter: &Filter, paging: &AgentPaging) -> Result<api::Agents> {
+        let sieve = filter.compile()?;
+        if paging.archived {
+            let archive = self.history_with_archive()?.transaction.open_table(ARCHIVE)?;
+            let view = self.view();
+            let mut shortlist = Shortlist::new(&view, paging)?;
+            for row in archive.iter()? {
+                let agent: Agent = codec::decode(row?.1.value())?;
+                if sieve.passes(Subject::of_agent(&view, &agent)) {
+                    shortlist.offer(agent);
+                }
+            }
+            return Ok(shortlist.into_page(None));
+        }
+        let view = self.view();
+        let (total, healths) = (sieve.count(&view), sieve.healths());
+        let mut shortlist = Shortlist::new(&view, paging)?;
+        // In the default order, a page that the worse healths fill spares a look at the many who are well.
+        let may_stop_early = total.is_some() && paging.sort == Sort::default();
+        for healths in healths.chunk_by(|a, b| !may_stop_early || (a.needs_attention() && b.needs_attention())) {
+            if shortlist.has_more_than_a_page() {
+                break;
+            }
+            let passing = view.agents(healths).filter(|agent| sieve.passes(Subject::of_agent(&view, agent)));
+            passing.for_each(|agent| shortlist.offer(agent));
+        }
+        Ok(shortlist.into_page(total))
+    }
+
+    pub fn agent(&self, source: &str, name: &str) -> Result<Option<api::Agent>> {
+        self.with_agent(source, name, View::describe)
+    }
+}

@@ -1,0 +1,72 @@
+//! The fold's state in redb, with the place in the log that it stands for.
+
+use std::sync::Arc;
+
+use redb::{ReadableTable, TableDefinition, WriteTransaction};
+use serde::{Deserialize, Serialize};
+use tenko_fold::{Core, Fold, Page};
+use tenko_schemas::Time;
+
+use crate::{Error, Result, codec};
+
+/// The version of everything in the file. Any change to a stored type needs a new one, and a migration.
+pub const FORMAT: u32 = 1;
+
+const META: TableDefinition<&str, &[u8]> = TableDefinition::new("meta");
+const PAGES: TableDefinition<u32, &[u8]> = TableDefinition::new("agents");
+/// Set while history is ahead of the checkpoint. Only commits that a crash undoes may set it.
+const AHEAD: &str = "ahead";
+
+/// A record of the log. The timestamp tells it from another that was given the same number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub seq: u64,
+    /// Since 1970.
+    pub nanos: i64,
+}
+
+impl Position {
+    pub fn time(self) -> Time {
+        Time(self.nanos.div_euclid(1_000_000))
+    }
+}
+
+/// Reads the checkpoint, or starts a new file.
+pub fn load(transaction: &WriteTransaction) -> Result<(Position, Fold)> {
+    let mut meta = transaction.open_table(META)?;
+    let format = meta.get("format")?.map(|stored| codec::decode(stored.value())).transpose()?.unwrap_or(FORMAT);
+    if format != FORMAT {
+        return Err(Error::Format(format));
+    }
+    meta.insert("format", &*codec::encode(&FORMAT)?)?;
+    if meta.get(AHEAD)?.is_some() {
+        return Err(Error::damaged("its history is ahead of its agents"));
+    }
+    let Some(stored) = meta.get("core")? else { return Ok(Default::default()) };
+    let (position, core) = codec::unpack(stored.value())?;
+    let pages = transaction.open_table(PAGES)?;
+    let pages = pages.iter()?.map(|row| codec::unpack(row?.1.value())).collect::<Result<_>>()?;
+    Ok((position, Fold::restore(core, pages).map_err(Error::damaged)?))
+}
+
+pub fn save(
+    transaction: &WriteTransaction,
+    position: Position,
+    core: Core,
+    pages: Vec<(u32, Arc<Page>)>,
+) -> Result<()> {
+    let mut meta = transaction.open_table(META)?;
+    meta.insert("core", &*codec::pack(&(position, core))?)?;
+    meta.remove(AHEAD)?;
+    let mut table = transaction.open_table(PAGES)?;
+    // Each page is let go as soon as it is written, so that the fold need not copy it.
+    for (number, page) in pages {
+        table.insert(number, &*codec::pack(&page)?)?;
+    }
+    Ok(())
+}
+
+pub fn mark_history_ahead(transaction: &WriteTransaction) -> Result<()> {
+    transaction.open_table(META)?.insert(AHEAD, &[][..])?;
+    Ok(())
+}

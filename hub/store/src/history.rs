@@ -1,0 +1,55 @@
+//! Writing the fold's entries to redb, and reading them back.
+
+use redb::{ReadTransaction, WriteTransaction};
+use tenko_fold::{ChangeRecord, Entry, Note};
+
+use crate::{
+    Result,
+    journal::{Appender, Blocks, Journal},
+};
+
+const CHANGES: Blocks = Blocks::new("changes");
+const NOTES: Blocks = Blocks::new("notes");
+
+pub struct HistoryWriter {
+    changes: Appender,
+    notes: Appender,
+}
+
+impl HistoryWriter {
+    /// Makes the tables that are missing.
+    pub fn open(transaction: &WriteTransaction) -> Result<Self> {
+        let mut writer = Self { changes: Appender::new(CHANGES), notes: Appender::new(NOTES) };
+        writer.write(transaction, &[])?;
+        Ok(writer)
+    }
+
+    pub fn write(&mut self, transaction: &WriteTransaction, entries: &[Entry]) -> Result<()> {
+        let changes = entries.iter().filter_map(|entry| match entry {
+            Entry::Change(change) => Some((change.id.number, &**change)),
+            _ => None,
+        });
+        self.changes.append(transaction, changes)?;
+        let notes = entries.iter().filter_map(|entry| match entry {
+            Entry::Note(note) => Some((note.number, note)),
+            _ => None,
+        });
+        self.notes.append(transaction, notes)?;
+        Ok(())
+    }
+}
+
+/// History as it stood at one moment.
+pub struct History {
+    pub(crate) transaction: ReadTransaction,
+}
+
+impl History {
+    pub(crate) fn changes(&self) -> Result<Journal<ChangeRecord>> {
+        Journal::open(&self.transaction, CHANGES)
+    }
+
+    pub(crate) fn notes(&self) -> Result<Journal<Note>> {
+        Journal::open(&self.transaction, NOTES)
+    }
+}
