@@ -227,6 +227,34 @@ answers! {
         pub until: Time,
     }
 
+    /// Asks for a silence. A part of the selector that is left out takes all.
+    #[serde(deny_unknown_fields)]
+    pub struct NewSilence {
+        pub source: Option<String>,
+        pub role: Option<String>,
+        pub agent: Option<String>,
+        #[serde(rename = "for")]
+        pub length: Seconds,
+        pub note: Option<String>,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct Acks {
+        pub incidents: Vec<ChangeId>,
+    }
+
+    /// What an operator did is in the log, and folded.
+    pub struct Done {
+        pub seq: u64,
+        /// A new silence's id.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub id: Option<String>,
+    }
+
+    pub struct Probe {
+        pub status: String,
+    }
+
     pub struct Silences {
         pub silences: Vec<ActiveSilence>,
         pub seq: u64,

@@ -3,6 +3,7 @@
 pub mod api;
 mod change;
 mod event;
+pub mod export;
 mod hub_event;
 pub mod limits;
 mod lines;
@@ -18,7 +19,7 @@ mod words;
 pub use change::{Change, ChangeId, Finding, Was};
 pub use event::{Event, Labels};
 pub use hub_event::{HubEvent, Silence};
-pub use lines::{Piece, split_events};
+pub use lines::{Piece, push_on_one_line, split_events};
 pub use policy::{Budget, Expectation, Policy, Promise, Rule, Selector};
 pub use text::{Text, clip, printable};
 pub use time::{Seconds, Time, spoken_duration};

@@ -30,3 +30,7 @@ pub const SOURCES: usize = 10_000;
 /// Open findings.
 pub const FINDINGS: usize = 100_000;
 pub const SILENCES: usize = 1000;
+/// The body of one HTTP request.
+pub const BODY_BYTES: usize = 64 << 20;
+/// Incidents in one acknowledgement.
+pub const ACKS: usize = 10_000;

@@ -18,6 +18,16 @@ pub fn split_events(body: &[u8]) -> impl Iterator<Item = Piece<'_>> {
     values.into_iter().flatten().chain(lines.into_iter().flatten())
 }
 
+/// Appends valid JSON, in which a line end can only be space between tokens.
+#[inline]
+pub fn push_on_one_line(to: &mut Vec<u8>, json: &[u8]) {
+    let start = to.len();
+    to.extend_from_slice(json);
+    for end in memchr::memchr2_iter(b'\n', b'\r', json) {
+        to[start + end] = b' ';
+    }
+}
+
 fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }

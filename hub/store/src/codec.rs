@@ -13,11 +13,11 @@ pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
 }
 
 pub fn compress(bytes: &[u8]) -> Vec<u8> {
-    lz4_flex::compress_prepend_size(bytes)
+    lz4_flex::block::compress_prepend_size(bytes)
 }
 
 pub fn decompress(bytes: &[u8]) -> Result<Vec<u8>> {
-    lz4_flex::decompress_size_prepended(bytes).map_err(Error::damaged)
+    lz4_flex::block::decompress_size_prepended(bytes).map_err(Error::damaged)
 }
 
 pub fn pack(value: &impl Serialize) -> Result<Vec<u8>> {

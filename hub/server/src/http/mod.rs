@@ -1,0 +1,71 @@
+//! The HTTP API. Each module lists its routes, and the list is also the OpenAPI document.
+
+mod error;
+mod events;
+mod export;
+mod extract;
+mod guard;
+mod operator;
+mod probes;
+mod queries;
+mod routes;
+mod stream;
+
+use std::sync::Arc;
+
+use axum::{
+    extract::{Request, State},
+    http::{StatusCode, header},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::get,
+    serve::ListenerExt,
+};
+pub use error::ApiError;
+pub use extract::{Body, Json, Params};
+pub use guard::Access;
+pub use routes::Route;
+use tokio::net::TcpListener;
+
+use crate::Hub;
+
+pub type Router = axum::Router<Arc<Hub>>;
+pub type HubState = State<Arc<Hub>>;
+pub type Answer<T> = Result<Json<T>, ApiError>;
+
+/// The routes that belong to no one system.
+pub fn routes() -> Vec<Route> {
+    #[rustfmt::skip]
+    let modules = [
+        events::routes(),
+        queries::routes(),
+        stream::routes(),
+        operator::routes(),
+        export::routes(),
+        probes::routes(),
+    ];
+    modules.into_iter().flatten().collect()
+}
+
+/// Answers until the hub stops. `pages` are guarded like `routes`, and are not in the OpenAPI document.
+pub async fn serve(hub: Arc<Hub>, listener: TcpListener, access: Access, routes: Vec<Route>, pages: Router) -> std::io::Result<()> {
+    let document = bytes::Bytes::from(routes::openapi(&routes).to_string());
+    let router = routes.into_iter().fold(pages, |router, route| route.mount(router, &hub));
+    let router = router
+        .route("/openapi.json", get(async move || ([(header::CONTENT_TYPE, "application/json")], document)))
+        .fallback(async || ApiError::not_found("there is no such route; /openapi.json lists them"))
+        .method_not_allowed_fallback(async |request: Request| {
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route does not take {}", request.method()))
+        })
+        .layer(middleware::from_fn_with_state(Arc::new(access), admit))
+        .with_state(hub.clone());
+    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    axum::serve(listener, router).with_graceful_shutdown(hub.stop.clone().cancelled_owned()).await
+}
+
+async fn admit(State(access): State<Arc<Access>>, request: Request, next: Next) -> Response {
+    match access.check(&request) {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => refusal.into_response(),
+    }
+}

@@ -1,0 +1,26 @@
+use axum::extract::State;
+use tenko_schemas::api::Probe;
+
+use super::{Answer, HubState, Json, Route};
+use crate::Unavailable;
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/healthz", "The process lives", async || Json(Probe { status: "alive".into() })).answers::<Probe>(),
+        Route::get("/readyz", "The hub has caught up with the log, and NATS answers", ready).answers::<Probe>(),
+    ]
+}
+
+async fn ready(State(hub): HubState) -> Answer<Probe> {
+    let (progress, lag) = (*hub.progress.borrow(), *hub.lag.borrow());
+    let fault = if !hub.log.is_connected() {
+        "NATS is away".to_owned()
+    } else if *hub.is_current.borrow() {
+        return Ok(Json(Probe { status: "ready".into() }));
+    } else if !progress.started || !lag.is_zero() {
+        format!("the fold is catching up: it is at record {}, with {} to go", progress.seq, progress.behind)
+    } else {
+        "the log does not take writes".to_owned()
+    };
+    Err(Unavailable(fault).into())
+}
