@@ -2,15 +2,14 @@
 
 mod client;
 mod commands;
-#[allow(dead_code)]
+mod config;
+mod data_folder;
 mod demo;
 mod filters;
 mod flags;
-#[allow(dead_code, unused_imports)]
 mod nats_child;
 #[allow(dead_code)]
 mod outbox;
-#[allow(dead_code)]
 mod runtime;
 mod terminal;
 

@@ -60,7 +60,11 @@ pub struct Hub {
 }
 
 impl Hub {
-    pub async fn open(client: async_nats::Client, settings: Settings, stop: CancellationToken) -> anyhow::Result<Arc<Self>> {
+    pub async fn open(
+        client: async_nats::Client,
+        settings: Settings,
+        stop: CancellationToken,
+    ) -> anyhow::Result<Arc<Self>> {
         let log = Log::new(client, settings.replicas);
         // No change may be older than the stream that is to hold it.
         log.changes().await?;
@@ -113,7 +117,8 @@ impl Hub {
     /// Catches up with the log, and logs the policy if the log has none or this hub's config has changed.
     async fn start(&self) -> anyhow::Result<()> {
         let (file, policy) = (self.settings.data.join("policy.json"), &self.settings.policy);
-        let logged: Policy = fs::read(&file).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+        let logged: Policy =
+            fs::read(&file).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
         self.log_and_fold(&HubEvent::Tick { hub: self.id.clone() }).await?;
         if logged != *policy || self.projection.peek(|view| view.policy().is_none()) {
             self.log_and_fold(&HubEvent::Policy { policy: policy.clone() }).await?;
@@ -162,9 +167,13 @@ impl Hub {
     }
 
     /// Runs work on the projection off the async threads.
-    pub async fn blocking<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&Projection) -> T + Send + 'static) -> T {
+    pub async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Projection) -> T + Send + 'static,
+    ) -> T {
         let hub = self.clone();
-        match tokio::task::spawn_blocking(move || work(&hub.projection)).await.map_err(|failed| failed.try_into_panic()) {
+        match tokio::task::spawn_blocking(move || work(&hub.projection)).await.map_err(|failed| failed.try_into_panic())
+        {
             Ok(outcome) => outcome,
             Err(Ok(panic)) => std::panic::resume_unwind(panic),
             // The runtime is shutting down, and is about to drop the caller.

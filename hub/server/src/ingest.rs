@@ -57,7 +57,10 @@ impl Batch {
         event.validate()?;
         let json = serde_json::to_vec(event).expect("an event is JSON");
         if json.len() > limits::EVENT_BYTES {
-            return Err(Invalid { field: None, problem: format!("over an event's limit of {} bytes", limits::EVENT_BYTES) });
+            return Err(Invalid {
+                field: None,
+                problem: format!("over an event's limit of {} bytes", limits::EVENT_BYTES),
+            });
         }
         push_on_one_line(&mut self.lines, &json);
         self.end_line();

@@ -38,11 +38,13 @@ async fn publish(hub: &Arc<Hub>) -> anyhow::Result<std::convert::Infallible> {
     loop {
         last_change.wait_for(|last| *last >= next).await?;
         let most = hub.log.message_bytes();
-        let (after, messages) = hub.blocking(move |projection| {
-            let changes = projection.changes_from(next, WINDOW)?;
-            let after = changes.last().context("history has lost its latest changes")?.id.number + 1;
-            anyhow::Ok((after, changes.iter().map(|change| message(change, most)).collect::<Result<Vec<_>, _>>()?))
-        }).await?;
+        let (after, messages) = hub
+            .blocking(move |projection| {
+                let changes = projection.changes_from(next, WINDOW)?;
+                let after = changes.last().context("history has lost its latest changes")?.id.number + 1;
+                anyhow::Ok((after, changes.iter().map(|change| message(change, most)).collect::<Result<Vec<_>, _>>()?))
+            })
+            .await?;
         let mut acks = Vec::with_capacity(messages.len());
         for (subject, json) in messages {
             let message = PublishMessage::build().payload(json.into()).expected_last_sequence(seq);

@@ -4,10 +4,13 @@ mod adapter;
 mod agents;
 mod completions;
 mod connect;
+mod export;
 mod findings;
 mod hook;
+mod replay;
 mod run;
 mod send;
+mod serve;
 mod show;
 mod sources;
 mod watch;
@@ -20,6 +23,7 @@ use std::process::ExitCode;
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 pub enum Command {
     Adapter(adapter::Args),
+    Serve(serve::Args),
     Agents(agents::Args),
     Show(show::Args),
     Watch(watch::Args),
@@ -29,6 +33,8 @@ pub enum Command {
     Connect(connect::Args),
     Hook(hook::Args),
     Run(run::Args),
+    Export(export::Args),
+    Replay(replay::Args),
     Completions(completions::Args),
 }
 
@@ -52,6 +58,9 @@ impl Command {
             Self::Connect(args) => connect::run(args),
             Self::Hook(args) => hook::run(args),
             Self::Run(args) => run::run(args),
+            Self::Serve(args) => serve::run(args),
+            Self::Export(args) => export::run(args),
+            Self::Replay(args) => replay::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

@@ -30,7 +30,13 @@ async fn export(State(hub): HubState) -> Result<Response, ApiError> {
                 _ => reader.insert(Reader::open(&log, next).await?).next().await?,
             };
             let record = delivered.record();
-            export::write_record(&mut lines, record.position.seq, record.position.time(), record.subject, record.payload);
+            export::write_record(
+                &mut lines,
+                record.position.seq,
+                record.position.time(),
+                record.subject,
+                record.payload,
+            );
             next = record.position.seq + 1;
         }
         anyhow::Ok((!lines.is_empty()).then_some((lines, (log, reader, next))))

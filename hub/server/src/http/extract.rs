@@ -29,7 +29,8 @@ pub struct Params<T>(pub T);
 impl<T: DeserializeOwned> Params<T> {
     /// A parameter with no value counts as absent, as forms send them.
     pub fn parse(query: &str) -> Result<T, ApiError> {
-        let given: Vec<&str> = query.split('&').filter(|pair| pair.split_once('=').is_none_or(|(_, value)| !value.is_empty())).collect();
+        let given: Vec<&str> =
+            query.split('&').filter(|pair| pair.split_once('=').is_none_or(|(_, value)| !value.is_empty())).collect();
         let query = given.join("&");
         let pairs = url::form_urlencoded::parse(query.as_bytes());
         serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs)).map_err(explain)
@@ -77,7 +78,8 @@ impl FromRequest<Arc<Hub>> for Body {
                     return Err(too_large());
                 }
                 if wanted > held {
-                    let Ok(Ok(more)) = tokio::time::timeout(ROOM_WAIT, ROOM.acquire_many((wanted - held) as u32)).await else {
+                    let Ok(Ok(more)) = tokio::time::timeout(ROOM_WAIT, ROOM.acquire_many((wanted - held) as u32)).await
+                    else {
                         hub.intake.turn_away();
                         return Err(Unavailable("the hub is taking in all that it can; send it again".into()).into());
                     };
@@ -88,11 +90,14 @@ impl FromRequest<Arc<Hub>> for Body {
                 }
                 bytes.reserve(wanted - bytes.len());
                 let Some(chunk) = chunks.next().await else { return Ok(()) };
-                bytes.extend_from_slice(&chunk.map_err(|cause| ApiError::bad_request(format!("the body broke off: {cause}")))?);
+                bytes.extend_from_slice(
+                    &chunk.map_err(|cause| ApiError::bad_request(format!("the body broke off: {cause}")))?,
+                );
                 wanted = wanted.max(bytes.len());
             }
         };
-        let too_slow = |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, format!("the body took over {} s", BODY_WAIT.as_secs()));
+        let too_slow =
+            |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, format!("the body took over {} s", BODY_WAIT.as_secs()));
         tokio::time::timeout(BODY_WAIT, read).await.map_err(too_slow)??;
         Ok(Self { bytes: bytes.into(), _room: room })
     }

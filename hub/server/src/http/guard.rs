@@ -27,14 +27,20 @@ impl Access {
         let Some(token) = &self.token else {
             // Such a page can also point a name of its own at that address.
             let refusal = "the request's Host is not this machine; to use another name, set TENKO_TOKEN";
-            return if host.is_none_or(is_loopback) { Ok(()) } else { Err(ApiError::new(StatusCode::FORBIDDEN, refusal)) };
+            return if host.is_none_or(is_loopback) {
+                Ok(())
+            } else {
+                Err(ApiError::new(StatusCode::FORBIDDEN, refusal))
+            };
         };
         let bearer = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
         match bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
             _ if is_public(request.uri().path()) => Ok(()),
             Some((_, given)) if given.trim().as_bytes().ct_eq(token.as_bytes()).into() => Ok(()),
             Some(_) => Err(ApiError::new(StatusCode::UNAUTHORIZED, "the token is wrong")),
-            None => Err(ApiError::new(StatusCode::UNAUTHORIZED, "send the hub's token as `Authorization: Bearer TOKEN`")),
+            None => {
+                Err(ApiError::new(StatusCode::UNAUTHORIZED, "send the hub's token as `Authorization: Bearer TOKEN`"))
+            }
         }
     }
 }

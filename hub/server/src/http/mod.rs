@@ -48,7 +48,13 @@ pub fn routes() -> Vec<Route> {
 }
 
 /// Answers until the hub stops. `pages` are guarded like `routes`, and are not in the OpenAPI document.
-pub async fn serve(hub: Arc<Hub>, listener: TcpListener, access: Access, routes: Vec<Route>, pages: Router) -> std::io::Result<()> {
+pub async fn serve(
+    hub: Arc<Hub>,
+    listener: TcpListener,
+    access: Access,
+    routes: Vec<Route>,
+    pages: Router,
+) -> std::io::Result<()> {
     let document = bytes::Bytes::from(routes::openapi(&routes).to_string());
     let router = routes.into_iter().fold(pages, |router, route| route.mount(router, &hub));
     let router = router

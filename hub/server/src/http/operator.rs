@@ -45,7 +45,8 @@ async fn silence(State(hub): HubState, Json(asked): Json<api::NewSilence>) -> An
     let note = note.unwrap_or_default();
     let fault = if length.millis() <= 0 {
         Some("`for` must be above 0".to_owned())
-    } else if [&source, &role, &agent].into_iter().flatten().any(|part| !(1..=limits::NAME_BYTES).contains(&part.len())) {
+    } else if [&source, &role, &agent].into_iter().flatten().any(|part| !(1..=limits::NAME_BYTES).contains(&part.len()))
+    {
         Some(format!("a pattern has from 1 to {} bytes", limits::NAME_BYTES))
     } else if note.len() > limits::LABEL_BYTES {
         Some(format!("`note` is over its limit of {} bytes", limits::LABEL_BYTES))

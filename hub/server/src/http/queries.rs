@@ -12,15 +12,23 @@ use super::{Answer, ApiError, HubState, Json, Params, Route};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/v1/agents", "Lists agents", agents).params::<Filter>().params::<AgentPaging>().answers::<api::Agents>(),
+        Route::get("/v1/agents", "Lists agents", agents)
+            .params::<Filter>()
+            .params::<AgentPaging>()
+            .answers::<api::Agents>(),
         Route::get("/v1/agents/{source}/{agent}", "One agent", agent).answers::<api::Agent>(),
         Route::get("/v1/agents/{source}/{agent}/timeline", "What an agent did, newest first", timeline)
             .params::<TimelinePaging>()
             .answers::<api::Timeline>(),
-        Route::get("/v1/changes", "Changes, oldest first", changes).params::<Filter>().params::<ChangePaging>().answers::<api::Changes>(),
+        Route::get("/v1/changes", "Changes, oldest first", changes)
+            .params::<Filter>()
+            .params::<ChangePaging>()
+            .answers::<api::Changes>(),
         Route::get("/v1/summary", "Counts and totals", summary).answers::<api::Summary>(),
         Route::get("/v1/sources", "Lists sources", sources).answers::<api::Sources>(),
-        Route::get("/v1/findings", "Lists open findings", findings).params::<FindingFilter>().answers::<api::Findings>(),
+        Route::get("/v1/findings", "Lists open findings", findings)
+            .params::<FindingFilter>()
+            .answers::<api::Findings>(),
     ]
 }
 
@@ -35,16 +43,27 @@ pub fn no_such_agent(source: &str, agent: &str) -> ApiError {
     ApiError::not_found(format!("source {:?} has no agent {:?}", clip(source, 80), clip(agent, 300)))
 }
 
-async fn agents(State(hub): HubState, Params(filter): Params<Filter>, Params(paging): Params<AgentPaging>) -> Result<Response, ApiError> {
+async fn agents(
+    State(hub): HubState,
+    Params(filter): Params<Filter>,
+    Params(paging): Params<AgentPaging>,
+) -> Result<Response, ApiError> {
     hub.blocking(move |projection| Ok(Json(projection.agents(&filter, &paging)?).into_response())).await
 }
 
 async fn agent(State(hub): HubState, path: AgentPath) -> Answer<api::Agent> {
     let (source, agent) = names(path)?;
-    hub.blocking(move |projection| projection.agent(&source, &agent)?.map(Json).ok_or_else(|| no_such_agent(&source, &agent))).await
+    hub.blocking(move |projection| {
+        projection.agent(&source, &agent)?.map(Json).ok_or_else(|| no_such_agent(&source, &agent))
+    })
+    .await
 }
 
-async fn timeline(State(hub): HubState, path: AgentPath, Params(paging): Params<TimelinePaging>) -> Answer<api::Timeline> {
+async fn timeline(
+    State(hub): HubState,
+    path: AgentPath,
+    Params(paging): Params<TimelinePaging>,
+) -> Answer<api::Timeline> {
     let (source, agent) = names(path)?;
     hub.blocking(move |projection| {
         projection.timeline(&source, &agent, &paging)?.map(Json).ok_or_else(|| no_such_agent(&source, &agent))
@@ -52,7 +71,11 @@ async fn timeline(State(hub): HubState, path: AgentPath, Params(paging): Params<
     .await
 }
 
-async fn changes(State(hub): HubState, Params(filter): Params<Filter>, Params(paging): Params<ChangePaging>) -> Result<Response, ApiError> {
+async fn changes(
+    State(hub): HubState,
+    Params(filter): Params<Filter>,
+    Params(paging): Params<ChangePaging>,
+) -> Result<Response, ApiError> {
     hub.blocking(move |projection| Ok(Json(projection.changes(&filter, &paging)?).into_response())).await
 }
 
@@ -64,9 +87,14 @@ async fn sources(State(hub): HubState) -> Json<api::Sources> {
     Json(hub.blocking(|projection| projection.view().describe_sources()).await)
 }
 
-async fn findings(State(hub): HubState, Params(FindingFilter { source, attention }): Params<FindingFilter>) -> Json<api::Findings> {
+async fn findings(
+    State(hub): HubState,
+    Params(FindingFilter { source, attention }): Params<FindingFilter>,
+) -> Json<api::Findings> {
     let mut all = hub.blocking(|projection| projection.view().describe_findings()).await;
-    all.findings.retain(|it| source.takes(|wanted| *wanted == it.source) && attention.is_none_or(|wanted| wanted == it.attention));
+    all.findings.retain(|it| {
+        source.takes(|wanted| *wanted == it.source) && attention.is_none_or(|wanted| wanted == it.attention)
+    });
     Json(all)
 }
 

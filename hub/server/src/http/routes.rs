@@ -39,9 +39,22 @@ struct Freshness {
 
 impl Route {
     /// A GET under `/v1/` also takes `min_seq`, and refuses a parameter that it was not told of.
-    pub fn new<T: 'static>(method: Method, path: &'static str, summary: &'static str, handler: impl Handler<T, Arc<Hub>>) -> Self {
+    pub fn new<T: 'static>(
+        method: Method,
+        path: &'static str,
+        summary: &'static str,
+        handler: impl Handler<T, Arc<Hub>>,
+    ) -> Self {
         let handler = on(MethodFilter::try_from(method.clone()).expect("a standard method"), handler);
-        let route = Self { method, path, summary, handler, params: Vec::new(), takes: None, answers: ("application/json", None) };
+        let route = Self {
+            method,
+            path,
+            summary,
+            handler,
+            params: Vec::new(),
+            takes: None,
+            answers: ("application/json", None),
+        };
         if route.reads_the_fold() { route.params::<Freshness>() } else { route }
     }
 
@@ -90,7 +103,11 @@ impl Route {
     }
 }
 
-async fn prepare(State((hub, known)): State<(Arc<Hub>, Arc<[String]>)>, request: Request, next: Next) -> Result<Response, ApiError> {
+async fn prepare(
+    State((hub, known)): State<(Arc<Hub>, Arc<[String]>)>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
     let query = request.uri().query().unwrap_or_default();
     // A misspelt filter would otherwise answer for every agent. A name that begins with `_` is the caller's own.
     let mut names = url::form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name);
@@ -104,18 +121,18 @@ async fn prepare(State((hub, known)): State<(Arc<Hub>, Arc<[String]>)>, request:
 }
 
 pub fn openapi(routes: &[Route]) -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
+    let settings =
+        SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
     let mut generator = settings.into_generator();
     let mut paths = json!({});
     for route in routes {
         let in_path = route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
-        let in_path = in_path.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }));
+        let in_path =
+            in_path.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }));
         let in_query = route.parameters(&mut generator).into_iter().map(|(name, schema)| {
             json!({ "name": name, "in": "query", "description": schema["description"].as_str().unwrap_or_default(), "schema": schema })
         });
-        let mut content = |kind: &str, describe: Option<Describe>| {
-            json!({ kind: { "schema": describe.map_or(json!({}), |describe| describe(&mut generator).into()) } })
-        };
+        let mut content = |kind: &str, describe: Option<Describe>| json!({ kind: { "schema": describe.map_or(json!({}), |describe| describe(&mut generator).into()) } });
         let error = content("application/json", Some(SchemaGenerator::subschema_for::<api::Error>));
         let mut operation = json!({
             "summary": route.summary,

@@ -34,8 +34,16 @@ pub fn routes() -> Vec<Route> {
     vec![route.answers::<Change>().answers_as("text/event-stream")]
 }
 
-async fn open(State(hub): HubState, headers: HeaderMap, Params(filter): Params<Filter>, Params(start): Params<Start>) -> Result<Response, ApiError> {
-    let resumed = headers.get("last-event-id").filter(|id| !id.is_empty()).map(|id| String::from_utf8_lossy(id.as_bytes()).parse());
+async fn open(
+    State(hub): HubState,
+    headers: HeaderMap,
+    Params(filter): Params<Filter>,
+    Params(start): Params<Start>,
+) -> Result<Response, ApiError> {
+    let resumed = headers
+        .get("last-event-id")
+        .filter(|id| !id.is_empty())
+        .map(|id| String::from_utf8_lossy(id.as_bytes()).parse());
     let after = resumed.transpose().map_err(|cause| ApiError::bad_request(format!("Last-Event-ID: {cause}")))?;
     let after = after.or(start.after).unwrap_or_else(|| hub.projection.peek(|view| view.core.last_change));
     let picks = Arc::new((filter.compile()?, ChangePaging { kind: start.kind, ..ChangePaging::default() }));
@@ -71,15 +79,19 @@ impl Follower {
             };
             self.hub.last_change.subscribe().wait_for(|last| *last >= next).await?;
             let picks = self.picks.clone();
-            let (next, events) = self.hub.blocking(move |projection| {
-                let (changes, (sieve, kinds), mut events) = (projection.changes_from(next, CHUNK)?, &*picks, Vec::new());
-                for change in changes.iter().filter(|it| kinds.takes(it) && sieve.passes(Subject::of_change(it))) {
-                    events.extend_from_slice(format!("id: {}\ndata: ", change.id).as_bytes());
-                    serde_json::to_writer(&mut events, &change.to_change())?;
-                    events.extend_from_slice(b"\n\n");
-                }
-                anyhow::Ok((changes.last().map_or(next, |last| last.id.number) + 1, events))
-            }).await?;
+            let (next, events) = self
+                .hub
+                .blocking(move |projection| {
+                    let (changes, (sieve, kinds), mut events) =
+                        (projection.changes_from(next, CHUNK)?, &*picks, Vec::new());
+                    for change in changes.iter().filter(|it| kinds.takes(it) && sieve.passes(Subject::of_change(it))) {
+                        events.extend_from_slice(format!("id: {}\ndata: ", change.id).as_bytes());
+                        serde_json::to_writer(&mut events, &change.to_change())?;
+                        events.extend_from_slice(b"\n\n");
+                    }
+                    anyhow::Ok((changes.last().map_or(next, |last| last.id.number) + 1, events))
+                })
+                .await?;
             self.next = Some(next);
             if !events.is_empty() {
                 return Ok(events);

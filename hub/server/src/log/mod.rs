@@ -31,7 +31,8 @@ pub struct Log {
 
 impl Log {
     pub fn new(client: async_nats::Client, replicas: usize) -> Self {
-        let jetstream = jetstream::ContextBuilder::new().timeout(TIMEOUT).backpressure_on_inflight(true).build(client.clone());
+        let jetstream =
+            jetstream::ContextBuilder::new().timeout(TIMEOUT).backpressure_on_inflight(true).build(client.clone());
         Self { client, jetstream, replicas }
     }
 
@@ -45,9 +46,22 @@ impl Log {
         self.stream(subjects::CHANGES_STREAM, &subjects::CHANGES_SUBJECTS, CHANGES_BYTES, DiscardPolicy::Old).await
     }
 
-    async fn stream(&self, name: &str, subjects: &[&str], max_bytes: i64, discard: DiscardPolicy) -> anyhow::Result<Stream> {
+    async fn stream(
+        &self,
+        name: &str,
+        subjects: &[&str],
+        max_bytes: i64,
+        discard: DiscardPolicy,
+    ) -> anyhow::Result<Stream> {
         let subjects = subjects.iter().map(ToString::to_string).collect();
-        let mut config = Config { name: name.into(), subjects, max_bytes, discard, num_replicas: self.replicas, ..Config::default() };
+        let mut config = Config {
+            name: name.into(),
+            subjects,
+            max_bytes,
+            discard,
+            num_replicas: self.replicas,
+            ..Config::default()
+        };
         loop {
             let cause = match self.jetstream.get_or_create_stream(config.clone()).await {
                 Ok(stream) => return Ok(stream),
@@ -56,7 +70,8 @@ impl Log {
             match cause.kind() {
                 // A cap reserves its room, which a small disk or account may not have. Leave some for the other streams.
                 CreateStreamErrorKind::JetStream(error)
-                    if error.error_code() == ErrorCode::STORAGE_RESOURCES_EXCEEDED && config.max_bytes > LEAST_BYTES =>
+                    if error.error_code() == ErrorCode::STORAGE_RESOURCES_EXCEEDED
+                        && config.max_bytes > LEAST_BYTES =>
                 {
                     config.max_bytes /= 4;
                 }
@@ -78,7 +93,11 @@ impl Log {
     }
 
     /// Sends a message. The inner future gives its `seq` once JetStream has it.
-    pub(crate) async fn send(&self, subject: &'static str, payload: Bytes) -> anyhow::Result<impl Future<Output = anyhow::Result<u64>> + use<>> {
+    pub(crate) async fn send(
+        &self,
+        subject: &'static str,
+        payload: Bytes,
+    ) -> anyhow::Result<impl Future<Output = anyhow::Result<u64>> + use<>> {
         // The client would keep the message, and send it long after its sender was told that it failed.
         anyhow::ensure!(self.is_connected(), "NATS is away");
         let ack = self.jetstream.publish(async_nats::Subject::from_static(subject), payload).await?;

@@ -47,7 +47,8 @@ impl Reader {
         };
         let consumer = log.create_consumer(config).await?;
         let bytes = PULL_BYTES.max(2 * log.cached_info().config.max_message_size.max(0) as usize);
-        let messages = consumer.stream().max_messages_per_batch(PULL_MESSAGES).max_bytes_per_batch(bytes).messages().await?;
+        let messages =
+            consumer.stream().max_messages_per_batch(PULL_MESSAGES).max_bytes_per_batch(bytes).messages().await?;
         Ok(Self { messages, delivered: 0 })
     }
 
@@ -82,9 +83,16 @@ impl Reader {
         }
         while low < high {
             let middle = low.midpoint(high);
-            if stamp(log, middle).await?.is_none_or(|nanos| nanos <= position.nanos) { low = middle + 1 } else { high = middle }
+            if stamp(log, middle).await?.is_none_or(|nanos| nanos <= position.nanos) {
+                low = middle + 1
+            } else {
+                high = middle
+            }
         }
-        tracing::warn!("the log does not hold record {} as the hub folded it; going on from record {low}", position.seq);
+        tracing::warn!(
+            "the log does not hold record {} as the hub folded it; going on from record {low}",
+            position.seq
+        );
         Ok(low)
     }
 }

@@ -1,0 +1,141 @@
+use std::{io::ErrorKind, net::SocketAddr, path::Path, process::ExitCode, time::Duration};
+
+use anyhow::{Context, anyhow, ensure};
+use tenko_server::{
+    Hub,
+    http::{self, Access, Router},
+};
+use tokio::{net::TcpListener, task::JoinSet};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    config::{Config, HubFlags},
+    data_folder, demo,
+    nats_child::{self, Credentials, NatsChild},
+    runtime,
+};
+
+/// How long requests that are under way may hold up the end.
+const LINGER: Duration = Duration::from_secs(3);
+
+/// Run the hub, and the sources of its config
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tenko serve                              With a NATS server of its own, on loopback
+  tenko serve --demo                       With a simulated fleet, and nothing kept
+  tenko serve --config tenko.toml
+  tenko serve --nats nats://queue:4222 --nats-creds hub.creds")]
+pub struct Args {
+    #[command(flatten)]
+    hub: HubFlags,
+    /// Watch a small simulated fleet, in a temporary folder and with a NATS server of its own
+    #[arg(long, help_heading = None)]
+    demo: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut config = Config::load(args.hub)?;
+    let scratch = args.demo.then(|| tempfile::Builder::new().prefix("tenko-demo-").tempdir()).transpose()?;
+    if let Some(scratch) = &scratch {
+        ensure!(config.flags.nats.nats.is_none(), "--demo would leave simulated agents in your NATS; leave out --nats");
+        config.flags.data = Some(scratch.path().to_owned());
+    }
+    let (data, address) = (config.flags.data_folder()?, config.flags.http_address()?);
+    let token = config.flags.token.as_ref().map(|token| token.0.trim().to_owned()).filter(|token| !token.is_empty());
+    ensure!(
+        token.is_some() || address.ip().is_loopback(),
+        "others can reach {address}, so the hub needs a token; set TENKO_TOKEN, or listen on 127.0.0.1"
+    );
+    let _lock = data_folder::lock(&data)?;
+    runtime::service(async |stop| {
+        let listener = listen(address).await?;
+        let Some(mut nats) = stop.run_until_cancelled(own_nats(&config.flags, &data)).await.transpose()? else {
+            return Ok(());
+        };
+        if let Some(child) = &nats {
+            config.flags.nats = config.flags.nats.at(&child.url());
+        }
+        let lost = async {
+            match &mut nats {
+                Some(child) => child.lost().await,
+                None => std::future::pending().await,
+            }
+        };
+        let outcome = tokio::select! {
+            outcome = serve(config, &data, listener, Access { token }, args.demo, stop) => outcome,
+            cause = lost => Err(cause),
+        };
+        if let Some(child) = nats {
+            child.stop().await;
+        }
+        outcome
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|cause| match cause.kind() {
+        ErrorKind::AddrInUse => anyhow!("{address} is in use; stop what listens there, or name another with --listen"),
+        _ => anyhow!("cannot listen on {address} ({cause}); name another address with --listen"),
+    })
+}
+
+async fn own_nats(flags: &HubFlags, data: &Path) -> anyhow::Result<Option<NatsChild>> {
+    let nats = &flags.nats;
+    if nats.nats.is_some() {
+        return Ok(None);
+    }
+    ensure!(flags.replicas.unwrap_or(1) == 1, "--replicas needs a NATS cluster; name its servers with --nats");
+    let user = nats.nats_user.clone().zip(nats.nats_password.clone());
+    let user = user.map(|(user, password)| Credentials::User { user, password: password.0 });
+    let credentials = user.or_else(|| nats.nats_token.clone().map(|token| Credentials::Token(token.0)));
+    let settings = nats_child::Settings { listen: flags.nats_address()?, data: data.to_owned(), credentials };
+    NatsChild::start(settings).await.map(Some)
+}
+
+async fn serve(
+    config: Config,
+    data: &Path,
+    listener: TcpListener,
+    access: Access,
+    demo: bool,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
+    // Also when this future is dropped, so that the fold's thread ends.
+    let _stops = stop.clone().drop_guard();
+    let Config { flags, policy, adapters } = config;
+    let client = flags.nats.connect("tenko hub").await?;
+    let settings = tenko_server::Settings { data: data.to_owned(), replicas: flags.replicas.unwrap_or(1), policy };
+    let hub = Hub::open(client.clone(), settings, stop.clone()).await?;
+    tracing::info!("listening on http://{}, with NATS at {}", listener.local_addr()?, flags.nats.addresses()?);
+
+    let mut parts = JoinSet::new();
+    let routes = http::routes();
+    let answering = http::serve(hub.clone(), listener, access, routes, Router::new());
+    let stopped = stop.clone().cancelled_owned();
+    parts.spawn(async {
+        tokio::select! {
+            outcome = answering => outcome.context("cannot answer over HTTP"),
+            () = async { stopped.await; tokio::time::sleep(LINGER).await } => Ok(()),
+        }
+    });
+    parts.spawn(hub.clone().run());
+    for (name, adapter) in adapters {
+        let (client, data, stop) = (client.clone(), data.to_owned(), stop.clone());
+        parts.spawn(
+            async move { adapter.run(&name, client, &data, stop).await.with_context(|| format!("source {name}")) },
+        );
+    }
+    if demo {
+        tracing::info!("this is a demo: the agents of the sources demo-* are simulated, and nothing is kept");
+        tokio::spawn(demo::run(client.clone(), stop.clone()));
+    }
+
+    let mut outcome = Ok(());
+    while let Some(part) = parts.join_next().await {
+        stop.cancel();
+        outcome = outcome.and(part?);
+    }
+    outcome
+}

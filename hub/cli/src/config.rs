@@ -1,0 +1,207 @@
+//! The config file, and the flags that it can stand in for. A flag or its variable wins over the file.
+
+use std::{
+    collections::HashSet,
+    net::{SocketAddr, ToSocketAddrs},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use serde::{Deserialize, de::DeserializeOwned};
+use tenko_adapters::{
+    Adapter,
+    nats::{self, Secret},
+};
+use tenko_schemas::{Policy, check_source_name, nearest};
+use toml::{Table, Value};
+
+/// The flags that say what a hub is. Each is also a key of the config.
+#[derive(Clone, Default, clap::Args, Deserialize)]
+#[serde(default)]
+pub struct HubFlags {
+    /// A TOML file with sources, receivers and thresholds
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    pub config: Option<PathBuf>,
+    /// Where the hub keeps its data [default: tenko, in the user's data folder]
+    #[arg(long, value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// The address for HTTP [default: 127.0.0.1:7420]. Any but loopback needs a token
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<String>,
+    /// What requests must carry. Prefer the variable: other users can see a command line
+    #[arg(long, value_name = "SECRET", allow_hyphen_values = true)]
+    pub token: Option<Secret>,
+    /// The address of the hub's own NATS server, which runs unless --nats names one [default: 127.0.0.1:7421]
+    #[arg(long, value_name = "ADDR", help_heading = "NATS")]
+    pub nats_listen: Option<String>,
+    /// On how many servers of a NATS cluster the streams are kept [default: 1]
+    #[arg(long, value_name = "N", help_heading = "NATS")]
+    pub replicas: Option<usize>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub nats: nats::Settings,
+}
+
+/// The keys that are not flags.
+const TABLES: &[&str] = &["defaults", "rule", "budget", "expect", "source"];
+
+pub struct Config {
+    pub flags: HubFlags,
+    pub policy: Policy,
+    /// The adapters to run, by their sources' names.
+    pub adapters: Vec<(String, Adapter)>,
+}
+
+impl Config {
+    pub fn load(flags: HubFlags) -> anyhow::Result<Self> {
+        let Some(file) = flags.config.clone() else { return Self::of(flags, Table::new()) };
+        let read = || Self::of(flags, read_table(&file)?);
+        read().with_context(|| file.display().to_string())
+    }
+
+    fn of(flags: HubFlags, mut file: Table) -> anyhow::Result<Self> {
+        check_keys(&file)?;
+        let mut policy = Policy {
+            defaults: file.remove("defaults").map(read).transpose().context("[defaults]")?.unwrap_or_default(),
+            rules: tables(&mut file, "rule", read)?,
+            budgets: tables(&mut file, "budget", read)?,
+            expectations: tables(&mut file, "expect", read)?,
+            intermittent: Vec::new(),
+        };
+        let (mut adapters, mut names) = (Vec::new(), HashSet::new());
+        for SourceTable { name, intermittent, adapter } in tables(&mut file, "source", SourceTable::read)? {
+            ensure!(names.insert(name.clone()), "two [[source]] tables have the name {name:?}; rename one");
+            policy.intermittent.extend(intermittent.then(|| name.clone()));
+            adapters.extend(adapter.map(|adapter| (name, adapter)));
+        }
+        policy.validate().map_err(|cause| anyhow!(cause))?;
+        Ok(Self { flags: flags.over(file)?, policy, adapters })
+    }
+}
+
+impl HubFlags {
+    fn over(self, file: Table) -> anyhow::Result<Self> {
+        let mut file: Self = read(file.into())?;
+        // Naming one kind of NATS server on the command line sets aside the file's choice of the other.
+        file.nats.nats.take_if(|_| self.nats_listen.is_some());
+        file.nats_listen.take_if(|_| self.nats.nats.is_some());
+        macro_rules! first_given {
+            ($($($field:ident).+),+) => {$(file.$($field).+ = self.$($field).+.or(file.$($field).+);)+};
+        }
+        first_given!(config, data, listen, token, nats_listen, replicas, nats.nats, nats.nats_creds, nats.nats_user);
+        first_given!(nats.nats_password, nats.nats_token, nats.nats_nkey, nats.nats_ca, nats.nats_cert, nats.nats_key);
+        ensure!(file.nats.nats.is_none() || file.nats_listen.is_none(), "give --nats or --nats-listen, and not both");
+        ensure!((1..=5).contains(&file.replicas.unwrap_or(1)), "`replicas` takes a number from 1 to 5");
+        Ok(file)
+    }
+
+    pub fn data_folder(&self) -> anyhow::Result<PathBuf> {
+        self.data.clone().map_or_else(crate::flags::default_data_folder, Ok)
+    }
+
+    pub fn http_address(&self) -> anyhow::Result<SocketAddr> {
+        address("--listen", self.listen.as_deref().unwrap_or("127.0.0.1:7420"))
+    }
+
+    pub fn nats_address(&self) -> anyhow::Result<SocketAddr> {
+        address("--nats-listen", self.nats_listen.as_deref().unwrap_or("127.0.0.1:7421"))
+    }
+}
+
+fn address(flag: &str, typed: &str) -> anyhow::Result<SocketAddr> {
+    // Of the two addresses of `localhost`, clients try the IPv4 one by default.
+    let found = typed.trim().to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    found.with_context(|| format!("{flag} takes an address and a port, such as 127.0.0.1:7420, and not {typed:?}"))
+}
+
+struct SourceTable {
+    name: String,
+    intermittent: bool,
+    /// None for a source whose adapter runs elsewhere.
+    adapter: Option<Adapter>,
+}
+
+impl SourceTable {
+    fn read(table: Value) -> anyhow::Result<Self> {
+        let mut table: Table = read(table)?;
+        let name: String = read(table.remove("name").context("give it a `name`")?).context("`name`")?;
+        check_source_name(&name).map_err(|invalid| anyhow!("`name`: {}", invalid.problem))?;
+        let intermittent = table.remove("intermittent").map(read).transpose().context("`intermittent`")?;
+        ensure!(intermittent.is_some() || !table.is_empty(), "give it a `type`");
+        if let Some(Value::String(kind)) = table.get_mut("type") {
+            kind.make_ascii_lowercase();
+        }
+        let adapter = (!table.is_empty()).then(|| read(table.into())).transpose()?;
+        Ok(Self { name, intermittent: intermittent.unwrap_or_default(), adapter })
+    }
+}
+
+fn read_table(file: &Path) -> anyhow::Result<Table> {
+    let bytes = std::fs::read(file).context("cannot read the config")?;
+    let text = tenko_adapters::files::decode(&bytes);
+    let table: Table = text.parse().map_err(|cause: toml::de::Error| {
+        let before = &text[..cause.span().map_or(0, |span| span.start)];
+        anyhow!("line {}: {}", before.matches('\n').count() + 1, cause.message())
+    })?;
+    with_plain_keys(table)
+}
+
+/// A key may be spelt as its flag is, with hyphens, and in any letter case. Labels keep their own spelling.
+fn with_plain_keys(table: Table) -> anyhow::Result<Table> {
+    fn plain(value: Value) -> anyhow::Result<Value> {
+        Ok(match value {
+            Value::Table(table) => with_plain_keys(table)?.into(),
+            Value::Array(items) => items.into_iter().map(plain).collect::<Result<Vec<_>, _>>()?.into(),
+            other => other,
+        })
+    }
+    let mut respelt = Table::new();
+    for (key, value) in table {
+        let key = key.to_lowercase().replace('-', "_");
+        let value = if matches!(key.as_str(), "label" | "labels" | "headers") { value } else { plain(value)? };
+        ensure!(respelt.insert(key.clone(), value).is_none(), "`{key}` is given twice");
+    }
+    Ok(respelt)
+}
+
+fn check_keys(file: &Table) -> anyhow::Result<()> {
+    let flags = <HubFlags as clap::Args>::augment_args(clap::Command::new(""));
+    let flags = flags.get_arguments().map(|flag| flag.get_id().as_str()).filter(|name| *name != "config");
+    let known: Vec<&str> = flags.chain(TABLES.iter().copied()).collect();
+    match file.keys().find(|key| !known.contains(&key.as_str())) {
+        Some(key) => bail!(unknown("key", key, &known)),
+        None => Ok(()),
+    }
+}
+
+fn unknown(what: &str, typed: &str, known: &[&str]) -> String {
+    match nearest(typed, known.iter().copied()) {
+        Some(meant) => format!("unknown {what} `{typed}`; did you mean `{meant}`?"),
+        None => format!("unknown {what} `{typed}`; the choices are {}", known.join(", ")),
+    }
+}
+
+/// The `[[name]]` tables of the file, each through `read`.
+fn tables<T>(file: &mut Table, name: &str, read: impl Fn(Value) -> anyhow::Result<T>) -> anyhow::Result<Vec<T>> {
+    let Value::Array(tables) = file.remove(name).unwrap_or(Value::Array(Vec::new())) else {
+        bail!("write each {name} as a [[{name}]] table, with two brackets");
+    };
+    tables
+        .into_iter()
+        .zip(1..)
+        .map(|(table, number)| read(table).with_context(|| format!("[[{name}]] {number}")))
+        .collect()
+}
+
+fn read<T: DeserializeOwned>(value: Value) -> anyhow::Result<T> {
+    value.try_into().map_err(|cause: toml::de::Error| {
+        // serde quotes the unknown word first, and then those that it knows.
+        let quoted: Vec<&str> = cause.message().split('`').skip(1).step_by(2).collect();
+        match (cause.message().split_once(" `"), quoted.split_first()) {
+            (Some(("unknown field", _)), Some((typed, known))) => anyhow!(unknown("key", typed, known)),
+            (Some(("unknown variant", _)), Some((typed, known))) => anyhow!(unknown("value", typed, known)),
+            _ => anyhow!("{cause}"),
+        }
+    })
+}

@@ -1,0 +1,34 @@
+//! The hub's data folder: private to its user, and held by one process.
+
+use std::{
+    fs::{self, DirBuilder, File, Permissions, TryLockError},
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    path::Path,
+};
+
+use anyhow::{Context, bail};
+
+const PRIVATE: u32 = 0o700;
+/// Set on folders such as /tmp, which are everyone's.
+const STICKY: u32 = 0o1000;
+
+/// Makes the folder if it is missing. It is this process's until the file is dropped.
+pub fn lock(folder: &Path) -> anyhow::Result<File> {
+    let unusable = || format!("cannot use {} as the data folder; name another with --data", folder.display());
+    DirBuilder::new().recursive(true).mode(PRIVATE).create(folder).with_context(unusable)?;
+    let mode = fs::metadata(folder).with_context(unusable)?.permissions().mode();
+    if mode & STICKY != 0 {
+        bail!("{} is shared by all users; name a folder inside it with --data", folder.display());
+    }
+    if mode & 0o077 != 0 {
+        fs::set_permissions(folder, Permissions::from_mode(PRIVATE)).with_context(unusable)?;
+    }
+    let lock = File::create(folder.join("hub.lock")).with_context(unusable)?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::WouldBlock) => {
+            bail!("the data folder {} is in use by another hub; stop it, or name another with --data", folder.display())
+        }
+        Err(TryLockError::Error(cause)) => Err(cause).with_context(unusable),
+    }
+}
