@@ -41,7 +41,7 @@ impl Filter {
         (self.healths.is_empty() || self.healths.contains(&change.health))
             && fits(&self.sources, Some(&change.source))
             && fits(&self.roles, change.role.as_deref())
-            && fits(&self.agents, change.agent.as_deref())
+            && fits(&self.agents, change.agent.as_deref().or_else(|| change.finding.as_ref()?.subject.as_deref()))
             && self.labels.iter().all(has)
     }
 }

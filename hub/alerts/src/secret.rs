@@ -22,6 +22,7 @@ pub fn read(key: &str, places: Places, folder: &Path) -> anyhow::Result<Option<S
             env::var(variable).ok().with_context(|| format!("{key}_env: the variable {variable} is not set"))?
         }
         (None, None, Some(file)) => {
+            ensure!(!file.to_string_lossy().contains("://"), "{key}_file takes the path of a file");
             let file = folder.join(file);
             fs::read_to_string(&file).with_context(|| format!("{key}_file: cannot read {}", file.display()))?
         }

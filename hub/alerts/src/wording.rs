@@ -57,7 +57,11 @@ fn clock(time: Time) -> String {
 fn who(change: &Change) -> String {
     let source = &change.source;
     match (&change.finding, &change.agent) {
-        (Some(finding), _) => format!("{} in {source}", tame(&finding.name.replace('_', " "), NAME_BYTES)),
+        (Some(finding), _) => match finding.name.as_str() {
+            "budget" => format!("{source}: a spent budget"),
+            "missing" => format!("{source}: a shortfall"),
+            name => format!("{source}: {}", tame(&name.replace('_', " "), NAME_BYTES)),
+        },
         (None, Some(agent)) => match change.labels.get("name").filter(|name| *name != agent) {
             Some(name) => format!("{} ({source}/{})", tame(name, NAME_BYTES / 2), tame(agent, NAME_BYTES / 2)),
             None => format!("{source}/{}", tame(agent, NAME_BYTES)),

@@ -12,6 +12,8 @@ use crate::notification::{News, Notice, Trouble};
 const FLAPS: usize = 3;
 /// A failure that is older than this when the hub first hears of it is history.
 const OLD_FAILURE_MILLIS: i64 = 3_600_000;
+/// News that comes later than this is a replay rather than a slow poll.
+const FRESH_MILLIS: i64 = 60_000;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Alert {
@@ -72,8 +74,10 @@ impl Alert {
             None if troubled => self.begin_spell(at, rules),
             Some(began) if !troubled => {
                 // A failure has happened, however soon the agent is started again. A short hang has cured itself.
-                let grace = if self.trouble.health == Health::Failed { 0 } else { rules.group_wait };
-                let worth_telling = at >= after(began, rules.lasted + grace) && at >= watching_since;
+                let fresh_failure = self.trouble.health == Health::Failed && self.turned <= after(began, FRESH_MILLIS);
+                let grace = if fresh_failure { 0 } else { rules.group_wait };
+                let due = after(began, rules.lasted).max(self.turned);
+                let worth_telling = at >= after(due, grace) && at >= watching_since;
                 self.missed |= worth_telling && self.told.is_none() && !self.is_muted();
                 (self.firing, self.turned) = (None, at);
             }
@@ -85,11 +89,11 @@ impl Alert {
         if self.flapping.is_some() && !self.is_told_flapping() && at >= self.settles(rules) {
             self.stop_flapping();
         }
-        let known_late_by = (self.change.time.0 - self.change.since.0).max(0);
-        (self.firing, self.turned) = (Some(after(at, -known_late_by)), at);
+        let began = after(at, (self.change.since.0 - self.change.time.0).min(0));
+        (self.firing, self.turned) = (Some(began), at);
         if !is_question(self.trouble.health) {
             self.onsets.retain(|onset| after(*onset, rules.flap_window) > at);
-            self.onsets.push(at);
+            self.onsets.push(began);
             if self.onsets.len() >= FLAPS {
                 self.flapping.get_or_insert(self.onsets.remove(0));
             }

@@ -165,6 +165,18 @@ fn a5_an_old_failure_is_history_but_an_old_hang_is_not() {
 }
 
 #[test]
+fn a5_an_import_that_passes_through_trouble_tells_nothing() {
+    let mut bench = Bench::new("");
+    for (step, health) in (0..30).zip([Health::Hung, Health::Failed, Health::Ok].into_iter().cycle()) {
+        bench.edit("ada", |change| {
+            turn(change, health);
+            (change.backfill, change.since) = (true, Time(-7_200_000 + step * 200_000));
+        });
+    }
+    assert_eq!(bench.told(), [""; 0]);
+}
+
+#[test]
 fn a_new_receiver_hears_what_is_open_and_not_what_is_over() {
     let mut bench = Bench::new("");
     (bench.away, bench.tracker.memory.watching_since) = (true, Time(2_000_000));
@@ -261,7 +273,7 @@ fn a_finding_notifies_only_when_it_needs_attention() {
         change.finding = Some(Finding { key: "k".into(), name: "budget".into(), ..Finding::default() });
     });
     bench.at(60).set("budget", Health::Finding).at(120).set("budget", Health::Ok);
-    assert_eq!(bench.told(), ["65: budget in mesh needs attention", "155: budget in mesh has cleared"]);
+    assert_eq!(bench.told(), ["65: mesh: a spent budget needs attention", "155: mesh: a spent budget has cleared"]);
 }
 
 #[test]
