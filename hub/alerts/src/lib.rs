@@ -17,7 +17,7 @@ mod tracker;
 mod wording;
 
 use async_nats::jetstream;
-use futures_util::future::join_all;
+use futures_util::future::try_join_all;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -51,9 +51,11 @@ impl Alerts {
     }
 
     /// Returns after `stop`, once requests that are under way have been answered and recorded.
-    pub async fn run(self, hub: Hub, stop: CancellationToken) {
+    pub async fn run(self, hub: Hub, stop: CancellationToken) -> anyhow::Result<()> {
         let deliver = |receiver| tokio::spawn(delivery::run(receiver, hub.clone(), stop.clone()));
         let ping = |deadman: Deadman| tokio::spawn(deadman.run(hub.current.clone(), stop.clone()));
-        join_all(self.receivers.into_iter().map(deliver).chain(self.deadman.map(ping))).await;
+        try_join_all(self.receivers.into_iter().map(deliver).chain(self.deadman.map(ping))).await?;
+        stop.cancelled().await;
+        Ok(())
     }
 }

@@ -114,6 +114,23 @@ impl Client {
         self.ask(self.request(Method::POST, "/v1/events").body(events)).await
     }
 
+    /// Up to `wanted` agents from a request for `/v1/agents`: as many pages as it takes, joined into one.
+    pub async fn agents(&self, request: RequestBuilder, wanted: usize) -> anyhow::Result<api::Agents> {
+        const LARGEST_PAGE: usize = 10_000;
+        let (mut agents, mut cursor) = (Vec::new(), None);
+        loop {
+            let request = (request.try_clone().context("the request cannot be repeated")?)
+                .query(&[("limit", LARGEST_PAGE.min(wanted - agents.len()))])
+                .query(cursor.map(|cursor| ("cursor", cursor)).as_slice());
+            let mut page: api::Agents = self.ask(request).await?;
+            agents.append(&mut page.agents);
+            if page.next.is_none() || agents.len() >= wanted {
+                return Ok(api::Agents { agents, ..page });
+            }
+            cursor = page.next;
+        }
+    }
+
     /// Sends a request and reads its JSON answer.
     pub async fn ask<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
         let body = self.send(request).await?.bytes().await.map_err(|cause| self.away(cause))?;

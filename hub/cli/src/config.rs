@@ -12,6 +12,7 @@ use tenko_adapters::{
     Adapter,
     nats::{self, Secret},
 };
+use tenko_alerts::{Alerts, Deadman, DeadmanConfig, Links, NotifyConfig, Receiver};
 use tenko_schemas::{Policy, check_source_name, nearest};
 use toml::{Table, Value};
 
@@ -32,6 +33,9 @@ pub struct HubFlags {
     /// What requests must carry. Prefer the variable: other users can see a command line
     #[arg(long, value_name = "SECRET", allow_hyphen_values = true)]
     pub token: Option<Secret>,
+    /// Where people open the hub, for the links in notifications [default: its own address]
+    #[arg(long, value_name = "URL")]
+    pub public_url: Option<String>,
     /// The address of the hub's own NATS server, which runs unless --nats names one [default: 127.0.0.1:7421]
     #[arg(long, value_name = "ADDR", help_heading = "NATS")]
     pub nats_listen: Option<String>,
@@ -44,13 +48,15 @@ pub struct HubFlags {
 }
 
 /// The keys that are not flags.
-const TABLES: &[&str] = &["defaults", "rule", "budget", "expect", "source"];
+const TABLES: &[&str] = &["defaults", "rule", "budget", "expect", "source", "notify", "deadman"];
 
 pub struct Config {
     pub flags: HubFlags,
     pub policy: Policy,
     /// The adapters to run, by their sources' names.
     pub adapters: Vec<(String, Adapter)>,
+    notify: Vec<NotifyConfig>,
+    deadman: Option<DeadmanConfig>,
 }
 
 impl Config {
@@ -76,7 +82,25 @@ impl Config {
             adapters.extend(adapter.map(|adapter| (name, adapter)));
         }
         policy.validate().map_err(|cause| anyhow!(cause))?;
-        Ok(Self { flags: flags.over(file)?, policy, adapters })
+        let notify = tables(&mut file, "notify", read)?;
+        let deadman = file.remove("deadman").map(read).transpose().context("[deadman]")?;
+        Ok(Self { flags: flags.over(file)?, policy, adapters, notify, deadman })
+    }
+
+    /// For a hub at `address`. Only now are secrets read, so that other commands work without them.
+    pub fn alerts(&self, address: SocketAddr) -> anyhow::Result<Alerts> {
+        let own_url = || match address.ip().is_unspecified() {
+            true => format!("http://{}:{}", gethostname::gethostname().display(), address.port()),
+            false => format!("http://{address}"),
+        };
+        let links = Links::new(&self.flags.public_url.clone().unwrap_or_else(own_url))?;
+        let file = self.flags.config.as_deref().unwrap_or(Path::new(""));
+        let (folder, in_file) = (file.parent().unwrap_or(file), || file.display().to_string());
+        let deadman = self.deadman.as_ref().map(|deadman| Deadman::new(deadman, folder)).transpose();
+        Ok(Alerts {
+            receivers: Receiver::all(&self.notify, &links, folder).with_context(in_file)?,
+            deadman: deadman.with_context(in_file)?,
+        })
     }
 }
 
@@ -89,6 +113,7 @@ impl HubFlags {
         macro_rules! first_given {
             ($($($field:ident).+),+) => {$(file.$($field).+ = self.$($field).+.or(file.$($field).+);)+};
         }
+        first_given!(public_url);
         first_given!(config, data, listen, token, nats_listen, replicas, nats.nats, nats.nats_creds, nats.nats_user);
         first_given!(nats.nats_password, nats.nats_token, nats.nats_nkey, nats.nats_ca, nats.nats_cert, nats.nats_key);
         ensure!(file.nats.nats.is_none() || file.nats_listen.is_none(), "give --nats or --nats-listen, and not both");

@@ -26,6 +26,8 @@ pub struct Settings {
     pub data: PathBuf,
     pub replicas: usize,
     pub policy: Policy,
+    /// How the receivers of notifications are doing.
+    pub receivers: tenko_alerts::Statuses,
 }
 
 /// How far the fold has come.

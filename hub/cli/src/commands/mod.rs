@@ -1,17 +1,21 @@
 //! One file a command, each with its `Args` and a `run`.
 
+mod ack;
 mod adapter;
 mod agents;
 mod completions;
 mod connect;
 mod export;
 mod findings;
+mod forget;
 mod hook;
+mod notify;
 mod replay;
 mod run;
 mod send;
 mod serve;
 mod show;
+mod silence;
 mod sources;
 mod watch;
 
@@ -29,6 +33,10 @@ pub enum Command {
     Watch(watch::Args),
     Sources(sources::Args),
     Findings(findings::Args),
+    Ack(ack::Args),
+    Silence(silence::Args),
+    Forget(forget::Args),
+    Notify(notify::Args),
     Send(send::Args),
     Connect(connect::Args),
     Hook(hook::Args),
@@ -54,6 +62,10 @@ impl Command {
             Self::Watch(args) => watch::run(args),
             Self::Sources(args) => sources::run(args),
             Self::Findings(args) => findings::run(args),
+            Self::Ack(args) => ack::run(args),
+            Self::Silence(args) => silence::run(args),
+            Self::Forget(args) => forget::run(args),
+            Self::Notify(args) => notify::run(args),
             Self::Send(args) => send::run(args),
             Self::Connect(args) => connect::run(args),
             Self::Hook(args) => hook::run(args),

@@ -1,6 +1,7 @@
 use std::{io::ErrorKind, net::SocketAddr, path::Path, process::ExitCode, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
+use tenko_alerts::Alerts;
 use tenko_server::{
     Hub,
     http::{self, Access, Router},
@@ -50,6 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let _lock = data_folder::lock(&data)?;
     runtime::service(async |stop| {
         let listener = listen(address).await?;
+        let alerts = config.alerts(listener.local_addr()?)?;
         let Some(mut nats) = stop.run_until_cancelled(own_nats(&config.flags, &data)).await.transpose()? else {
             return Ok(());
         };
@@ -63,7 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             }
         };
         let outcome = tokio::select! {
-            outcome = serve(config, &data, listener, Access { token }, args.demo, stop) => outcome,
+            outcome = serve(config, alerts, &data, listener, Access { token }, args.demo, stop) => outcome,
             cause = lost => Err(cause),
         };
         if let Some(child) = nats {
@@ -96,6 +98,7 @@ async fn own_nats(flags: &HubFlags, data: &Path) -> anyhow::Result<Option<NatsCh
 
 async fn serve(
     config: Config,
+    alerts: Alerts,
     data: &Path,
     listener: TcpListener,
     access: Access,
@@ -104,9 +107,10 @@ async fn serve(
 ) -> anyhow::Result<()> {
     // Also when this future is dropped, so that the fold's thread ends.
     let _stops = stop.clone().drop_guard();
-    let Config { flags, policy, adapters } = config;
+    let Config { flags, policy, adapters, .. } = config;
     let client = flags.nats.connect("tenko hub").await?;
-    let settings = tenko_server::Settings { data: data.to_owned(), replicas: flags.replicas.unwrap_or(1), policy };
+    let replicas = flags.replicas.unwrap_or(1);
+    let settings = tenko_server::Settings { data: data.to_owned(), replicas, policy, receivers: alerts.statuses() };
     let hub = Hub::open(client.clone(), settings, stop.clone()).await?;
     tracing::info!("listening on http://{}, with NATS at {}", listener.local_addr()?, flags.nats.addresses()?);
 
@@ -121,6 +125,9 @@ async fn serve(
         }
     });
     parts.spawn(hub.clone().run());
+    let (leads, current) = (hub.leads.subscribe(), hub.is_current.subscribe());
+    let host = tenko_alerts::Hub { jetstream: async_nats::jetstream::new(client.clone()), replicas, leads, current };
+    parts.spawn(alerts.run(host, stop.clone()));
     for (name, adapter) in adapters {
         let (client, data, stop) = (client.clone(), data.to_owned(), stop.clone());
         parts.spawn(

@@ -52,11 +52,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn path(source: &str, agent: &str) -> String {
+pub fn path(source: &str, agent: &str) -> String {
     format!("/v1/agents/{}/{}", subjects::token(source), subjects::token(agent))
 }
 
-async fn find(client: &Client, name: &str) -> anyhow::Result<api::Agent> {
+pub async fn find(client: &Client, name: &str) -> anyhow::Result<api::Agent> {
     let get = async |source: &str, agent: &str| match client.get(&path(source, agent), &()).await {
         Err(cause) if cause.downcast_ref().is_some_and(|no: &Refusal| no.status == StatusCode::NOT_FOUND) => Ok(None),
         outcome => outcome.map(Some),

@@ -5,6 +5,7 @@ mod table;
 use std::{
     fmt,
     io::{self, BufWriter, IsTerminal, Write},
+    process::ExitCode,
     sync::LazyLock,
 };
 
@@ -56,6 +57,18 @@ pub fn note(message: impl fmt::Display) {
     let line = message.lines().map(str::trim).collect::<Vec<_>>().join(" ");
     // With standard error closed there is nobody to tell.
     let _ = io::stderr().write_all(format!("tenko: {}\n", printable(&line)).as_bytes());
+}
+
+/// Says what a command did: `answer` as JSON, or else `words`.
+pub fn report(json: bool, answer: &impl Serialize, words: impl fmt::Display) -> anyhow::Result<ExitCode> {
+    if json {
+        print_json(answer)?;
+    } else {
+        let mut out = stdout();
+        writeln!(out, "{}", Styled::new(words.to_string()))?;
+        out.flush()?;
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Prints `value` as one line of JSON.

@@ -8,6 +8,7 @@ mod guard;
 mod operator;
 mod probes;
 mod queries;
+mod receivers;
 mod routes;
 mod stream;
 
@@ -41,6 +42,7 @@ pub fn routes() -> Vec<Route> {
         queries::routes(),
         stream::routes(),
         operator::routes(),
+        receivers::routes(),
         export::routes(),
         probes::routes(),
     ];

@@ -13,7 +13,6 @@ use crate::{
 };
 
 const DEFAULT_LIMIT: usize = 100;
-const LARGEST_PAGE: usize = 10_000;
 
 /// List agents, the most serious health first
 #[derive(clap::Args)]
@@ -74,24 +73,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// As many pages as it takes, joined into one.
 async fn fetch(client: &Client, args: &Args) -> anyhow::Result<api::Agents> {
     let wanted = args.limit.map_or(if args.all || args.tree { usize::MAX } else { DEFAULT_LIMIT }, usize::from);
-    let (mut agents, mut cursor) = (Vec::new(), None);
-    loop {
-        let request = (client.request(Method::GET, "/v1/agents").query(&args.filters))
-            .query(&[("limit", LARGEST_PAGE.min(wanted - agents.len()))])
-            .query(args.sort.as_ref().map(|key| ("sort", key)).as_slice())
-            .query(args.archived.then_some(("archived", true)).as_slice())
-            .query(args.at.map(|at| ("at", at)).as_slice())
-            .query(cursor.map(|cursor| ("cursor", cursor)).as_slice());
-        let mut page: api::Agents = client.ask(request).await?;
-        agents.append(&mut page.agents);
-        if page.next.is_none() || agents.len() >= wanted {
-            return Ok(api::Agents { agents, ..page });
-        }
-        cursor = page.next;
-    }
+    let request = (client.request(Method::GET, "/v1/agents").query(&args.filters))
+        .query(args.sort.as_ref().map(|key| ("sort", key)).as_slice())
+        .query(args.archived.then_some(("archived", true)).as_slice())
+        .query(args.at.map(|at| ("at", at)).as_slice());
+    client.agents(request, wanted).await
 }
 
 fn why_empty(args: &Args) -> &'static str {
