@@ -3,6 +3,7 @@
 #[allow(dead_code)]
 mod measure;
 mod startup;
+mod systems;
 
 use std::process::ExitCode;
 
@@ -12,6 +13,9 @@ type Section = (&'static str, fn() -> LocalBoxFuture<'static, ()>);
 
 #[rustfmt::skip]
 const SECTIONS: &[Section] = &[
+    ("board", || systems::board().boxed_local()),
+    ("instar", || systems::instar().boxed_local()),
+    ("run", || systems::command().boxed_local()),
     ("startup", || startup::run().boxed_local()),
 ];
 

@@ -1,6 +1,8 @@
 //! Starts real hubs and servers for tests and benchmarks. Whatever goes wrong here panics, and so fails the test.
 
+mod board;
 mod hub;
+mod instar;
 mod nats;
 mod ports;
 mod process;
@@ -11,7 +13,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use board::Board;
 pub use hub::{Hub, HubBuilder, http_client, json_lines};
+pub use instar::Instar;
 pub use nats::{Nats, NatsBuilder, Subscription};
 pub use nix::sys::signal::Signal;
 pub use ports::free_port;
@@ -34,4 +38,9 @@ pub fn program(name: &str) -> PathBuf {
     let folders = env::split_paths(&path).chain(["/usr/sbin".into(), tools().join("bin")]);
     which::which_in(name, env::join_paths(folders).ok(), ".")
         .unwrap_or_else(|_| panic!("{name} is not installed; tests/run installs it"))
+}
+
+/// The time `seconds` ago, as RFC 3339.
+pub fn ago(seconds: i64) -> String {
+    (jiff::Timestamp::now() - jiff::SignedDuration::from_secs(seconds)).to_string()
 }

@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     io::{self, ErrorKind, IsTerminal, PipeReader, PipeWriter, Read, Write},
-    os::fd::AsFd,
+    os::{fd::AsFd, unix::fs::FileTypeExt},
     process::{Command, Stdio},
     sync::Arc,
     thread::{self, JoinHandle},
@@ -63,6 +63,7 @@ impl Link {
         #[cfg(target_os = "linux")]
         let _ = nix::fcntl::fcntl(&self.from, nix::fcntl::FcntlArg::F_SETPIPE_SZ(BUFFER_BYTES as i32));
         let (mut buffer, mut after_the_end) = (vec![0; BUFFER_BYTES], 0);
+        let between_pipes = self.to.metadata()?.file_type().is_fifo();
         loop {
             let mut both = [self.from.as_fd(), ended.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
             wait(&mut both, PollTimeout::NONE)?;
@@ -74,20 +75,33 @@ impl Link {
             if both[0].any() == Some(false) || after_the_end > PIPE_BYTES {
                 return self.hand_over();
             }
-            let bytes = match (&*self.from).read(&mut buffer) {
+            match self.pass(&mut buffer, between_pipes, journal) {
                 Ok(0) => return Ok(()),
-                Ok(count) => &buffer[..count],
-                Err(cause) if cause.kind() == ErrorKind::Interrupted => continue,
-                Err(cause) => return Err(cause),
-            };
-            if self.is_read {
-                journal.hear(bytes)
-            } else {
-                journal.note_output()
+                Ok(count) => after_the_end += if has_ended { count } else { 0 },
+                Err(cause) => wait_for_room(&self.to, cause)?,
             }
-            write_all(&self.to, bytes)?;
-            after_the_end += if has_ended { bytes.len() } else { 0 };
         }
+    }
+
+    /// Passes on what is there, and says how much that was.
+    fn pass(&self, buffer: &mut [u8], between_pipes: bool, journal: &Journal) -> io::Result<usize> {
+        #[cfg(target_os = "linux")]
+        if between_pipes && !self.is_read {
+            // The kernel moves the pages, where copying them twice would halve the speed.
+            let count =
+                nix::fcntl::splice(&*self.from, None, &self.to, None, buffer.len(), nix::fcntl::SpliceFFlags::empty())?;
+            if count > 0 {
+                journal.note_output();
+            }
+            return Ok(count);
+        }
+        let count = (&*self.from).read(buffer)?;
+        match &buffer[..count] {
+            [] => {}
+            bytes if self.is_read => journal.hear(bytes),
+            _ => journal.note_output(),
+        }
+        write_all(&self.to, &buffer[..count]).map(|()| count)
     }
 
     /// The command left a process behind that can still write. It must neither keep us nor lose its output.
@@ -96,19 +110,24 @@ impl Link {
     }
 }
 
-/// Waits where `to` is full, even if another process has made it non-blocking.
 fn write_all(mut to: &File, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match to.write(bytes) {
             Ok(0) => return Err(ErrorKind::WriteZero.into()),
             Ok(count) => bytes = &bytes[count..],
-            Err(cause) if matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
-                wait(&mut [PollFd::new(to.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE)?;
-            }
-            Err(cause) => return Err(cause),
+            Err(cause) => wait_for_room(to, cause)?,
         }
     }
     Ok(())
+}
+
+/// Succeeds if a write that failed for this `cause` is worth another try. Any process can make `to` non-blocking.
+fn wait_for_room(to: &File, cause: io::Error) -> io::Result<()> {
+    match cause.kind() {
+        ErrorKind::WouldBlock => wait(&mut [PollFd::new(to.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE),
+        ErrorKind::Interrupted => Ok(()),
+        _ => Err(cause),
+    }
 }
 
 fn wait(files: &mut [PollFd], timeout: PollTimeout) -> io::Result<()> {
