@@ -17,7 +17,7 @@ use std::{
 
 use anyhow::ensure;
 use futures_util::{StreamExt, stream};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use tenko_schemas::{Seconds, Time};
 use tokio::task::spawn_blocking;
 
@@ -39,7 +39,7 @@ const ANSWER_BYTES: usize = 1024 * 1024;
 pub struct Settings {
     /// Project folders, or patterns such as '~/agents/*'. A quoted pattern also finds folders made later
     #[arg(long, value_name = "DIR", required = true, num_args = 1..)]
-    #[serde(deserialize_with = "one_or_many")]
+    #[serde(deserialize_with = "crate::settings::one_or_several")]
     pub root: Vec<String>,
     /// How long a wake may be asked for and not begin before it is hung
     #[arg(long, value_name = "DURATION", default_value_t = WAKE_TIMEOUT)]
@@ -57,19 +57,6 @@ fn default_wake_timeout() -> Seconds {
 
 fn default_poll() -> Seconds {
     POLL
-}
-
-fn one_or_many<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "`root` takes a folder or a pattern, or a list of them")]
-    enum Roots {
-        One(String),
-        Many(Vec<String>),
-    }
-    Roots::deserialize(from).map(|roots| match roots {
-        Roots::One(root) => vec![root],
-        Roots::Many(roots) => roots,
-    })
 }
 
 pub async fn watch(settings: &Settings, shell: &mut Shell) -> anyhow::Result<Infallible> {

@@ -83,7 +83,8 @@ async fn a_terminal_stays_a_terminal_and_ctrl_c_arrives_once() {
     reader.stdin(keys.try_clone().unwrap());
     let screen = Process::spawn(reader);
 
-    screen.wait_for_log("31 97\r\non /dev/pts/").await;
+    screen.wait_for_log("on /dev/pts/").await;
+    assert!(screen.stdout().starts_with("31 97\r\n"), "{}", screen.stdout());
     keys.write_all(b"\x03").unwrap();
     screen.wait_for_log("^C").await;
     keys.write_all(b"hello\n").unwrap();
