@@ -27,7 +27,10 @@ const LONGEST_SILENCE_MS: i64 = 86_400_000;
 const TRANSCRIPT_TAIL_BYTES: u64 = 256 * 1024;
 
 pub fn is_alive(pid: u32) -> bool {
-    i32::try_from(pid).is_ok_and(|pid| pid > 0 && kill(Pid::from_raw(pid), None) != Err(Errno::ESRCH))
+    let exists = i32::try_from(pid).is_ok_and(|pid| pid > 0 && kill(Pid::from_raw(pid), None) != Err(Errno::ESRCH));
+    // A dead process exists until its parent collects it, which a container's first process may never do.
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    exists && !stat.rsplit_once(") ").is_some_and(|(_, state)| state.starts_with('Z'))
 }
 
 pub fn is_needed(session: &Session, now: Time) -> bool {
