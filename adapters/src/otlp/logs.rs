@@ -9,7 +9,7 @@ use tenko_schemas::{Event, Kind};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{
-    Translation,
+    Output,
     attributes::{Attributes, time},
 };
 
@@ -66,15 +66,13 @@ const SENDERS: [Sender; 3] = [
     },
 ];
 
-pub(super) fn translate(export: &ExportLogsServiceRequest) -> Translation {
-    let mut translation = Translation::default();
+pub(super) fn translate(export: &ExportLogsServiceRequest, output: &mut Output) {
     for logs in &export.resource_logs {
         let resource = Attributes::of(logs.resource.as_ref());
         for (index, record) in logs.scope_logs.iter().flat_map(|scope| &scope.log_records).enumerate() {
-            translation.add(event(record, resource, index));
+            output.add(event(record, resource, index));
         }
     }
-    translation
 }
 
 fn event<'a>(record: &'a LogRecord, resource: Attributes<'a>, index: usize) -> Result<Option<Event<'a>>, String> {

@@ -10,10 +10,10 @@ mod wire;
 
 use std::sync::{Mutex, PoisonError};
 
-use tenko_schemas::Event;
+use tenko_schemas::{Event, Invalid};
 
 use self::nesting::Nesting;
-pub use self::wire::{BODY_BYTES, Encoding, Refusal, inflate};
+pub use self::wire::{Encoding, Refusal, inflate};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Signal {
@@ -21,28 +21,24 @@ pub enum Signal {
     Traces,
 }
 
-/// What one export comes to.
+/// The records of one export that tell of usage or activity, but cannot be read.
 #[derive(Debug, Default)]
-pub struct Translation {
-    /// Valid events as JSON Lines. Each has an id that a retry of the export gives again.
-    pub lines: Vec<u8>,
-    /// Records that tell of usage or activity, but cannot be read.
-    pub rejected: u64,
+pub struct Rejected {
+    pub count: u64,
     pub first_problem: Option<String>,
 }
 
-impl Translation {
+struct Output<'a> {
+    take: &'a mut dyn FnMut(&Event) -> Result<(), Invalid>,
+    rejected: Rejected,
+}
+
+impl Output<'_> {
     fn add(&mut self, event: Result<Option<Event>, String>) {
-        let written = event.and_then(|event| {
-            let Some(event) = event else { return Ok(()) };
-            event.validate().map_err(|invalid| invalid.to_string())?;
-            serde_json::to_writer(&mut self.lines, &event).map_err(|cause| cause.to_string())?;
-            self.lines.push(b'\n');
-            Ok(())
-        });
-        if let Err(problem) = written {
-            self.rejected += 1;
-            self.first_problem.get_or_insert(problem);
+        let take = |event: Event| (self.take)(&event).map_err(|invalid| invalid.to_string());
+        if let Err(problem) = event.and_then(|event| event.map_or(Ok(()), take)) {
+            self.rejected.count += 1;
+            self.rejected.first_problem.get_or_insert(problem);
         }
     }
 }
@@ -54,12 +50,21 @@ pub struct Translator {
 }
 
 impl Translator {
-    pub fn translate(&self, signal: Signal, encoding: Encoding, body: &[u8]) -> Result<Translation, Refusal> {
-        Ok(match signal {
-            Signal::Logs => logs::translate(&encoding.decode(body)?),
-            Signal::Traces => spans::translate(&encoding.decode(body)?, |spans| {
+    /// Hands each event to `take`, which validates it. A retry of the export gives the same ids.
+    pub fn translate(
+        &self,
+        signal: Signal,
+        encoding: Encoding,
+        body: &[u8],
+        mut take: impl FnMut(&Event) -> Result<(), Invalid>,
+    ) -> Result<Rejected, Refusal> {
+        let mut output = Output { take: &mut take, rejected: Rejected::default() };
+        match signal {
+            Signal::Logs => logs::translate(&encoding.decode(body)?, &mut output),
+            Signal::Traces => spans::translate(&encoding.decode(body)?, &mut output, |spans| {
                 self.nesting.lock().unwrap_or_else(PoisonError::into_inner).settle(spans)
             }),
-        })
+        }
+        Ok(output.rejected)
     }
 }

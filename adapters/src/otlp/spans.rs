@@ -8,7 +8,7 @@ use tenko_schemas::{Event, Kind};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{
-    Translation,
+    Output,
     attributes::{Attributes, time},
     nesting::Link,
 };
@@ -39,8 +39,11 @@ const CACHE_WRITE: [&str; 2] = ["gen_ai.usage.cache_creation.input_tokens", "gen
 const COST: [&str; 2] = ["gen_ai.usage.cost", "operation.cost"];
 
 /// `settle` says of each span whether its usage counts.
-pub(super) fn translate(export: &ExportTraceServiceRequest, settle: impl FnOnce(&[Link]) -> Vec<bool>) -> Translation {
-    let mut translation = Translation::default();
+pub(super) fn translate(
+    export: &ExportTraceServiceRequest,
+    output: &mut Output,
+    settle: impl FnOnce(&[Link]) -> Vec<bool>,
+) {
     let (mut links, mut usages) = (Vec::new(), Vec::new());
     for spans in &export.resource_spans {
         let resource = Attributes::of(spans.resource.as_ref());
@@ -48,7 +51,7 @@ pub(super) fn translate(export: &ExportTraceServiceRequest, settle: impl FnOnce(
             continue;
         }
         for span in spans.scope_spans.iter().flat_map(|scope| &scope.spans) {
-            translation.add(activity(span).map(|event| of_span(event, span, resource, "activity")).transpose());
+            output.add(activity(span).map(|event| of_span(event, span, resource, "activity")).transpose());
             let line =
                 usage(span).and_then(|usage| usage.map(|event| of_span(event, span, resource, "usage")).transpose());
             let has_usage = matches!(line, Ok(Some(_)));
@@ -61,9 +64,8 @@ pub(super) fn translate(export: &ExportTraceServiceRequest, settle: impl FnOnce(
     }
     let counts = settle(&links);
     for (index, usage) in usages {
-        translation.add(usage.map(|event| event.filter(|_| counts[index]).map(|event| *event)));
+        output.add(usage.map(|event| event.filter(|_| counts[index]).map(|event| *event)));
     }
-    translation
 }
 
 fn key(span: &Span, id: &[u8]) -> u64 {

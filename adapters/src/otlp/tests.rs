@@ -1,6 +1,7 @@
 use std::{collections::BTreeMap, io::Write};
 
 use serde_json::{Value, json};
+use tenko_schemas::limits::BODY_BYTES;
 
 use super::*;
 
@@ -14,9 +15,12 @@ fn attributes(object: &Value) -> Value {
     object.as_object().unwrap().iter().map(|(key, value)| json!({"key": key, "value": typed(value)})).collect()
 }
 
-fn events(translation: &Translation) -> Vec<Value> {
-    assert!(!String::from_utf8_lossy(&translation.lines).contains("SECRET"));
-    serde_json::Deserializer::from_slice(&translation.lines).into_iter().map(Result::unwrap).collect()
+fn translate(translator: &Translator, signal: Signal, export: Value) -> (Vec<Value>, Rejected) {
+    let mut events = Vec::new();
+    let take = |event: &Event| event.validate().map(|()| events.push(json!(event)));
+    let rejected = translator.translate(signal, Encoding::Json, export.to_string().as_bytes(), take).unwrap();
+    assert!(!json!(events).to_string().contains("SECRET"));
+    (events, rejected)
 }
 
 fn record(body: &str, fields: Value) -> Value {
@@ -24,9 +28,8 @@ fn record(body: &str, fields: Value) -> Value {
     json!({"timeUnixNano": "0", "observedTimeUnixNano": "1800000000000000000", "body": body, "attributes": attributes(&fields)})
 }
 
-fn logs(records: &[Value]) -> Translation {
-    let export = json!({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}).to_string();
-    Translator::default().translate(Signal::Logs, Encoding::Json, export.as_bytes()).unwrap()
+fn logs(records: &[Value]) -> (Vec<Value>, Rejected) {
+    translate(&Translator::default(), Signal::Logs, json!({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}))
 }
 
 fn claude_request(sequence: u64) -> Value {
@@ -52,8 +55,7 @@ fn each_tools_cached_tokens_are_counted_once() {
         "input_token_count": 500, "output_token_count": 40, "cached_content_token_count": 300, "thoughts_token_count": 7,
     });
     let prompt = record("claude_code.user_prompt", json!({"session.id": "s", "prompt": "SECRET"}));
-    let events =
-        events(&logs(&[claude_request(1), record("", codex), record("", counted), record("SECRET", gemini), prompt]));
+    let events = logs(&[claude_request(1), record("", codex), record("", counted), record("SECRET", gemini), prompt]).0;
     assert_eq!(
         events.iter().map(totals).collect::<Value>(),
         json!([["claude-code", "s", 1110, 20, 1000], ["codex", "c", 1000, 50, 600], ["gemini-cli", "g", 503, 47, 300]])
@@ -64,16 +66,16 @@ fn each_tools_cached_tokens_are_counted_once() {
 
 #[test]
 fn a_record_keeps_its_id_in_another_batch_and_its_twin_has_another() {
-    let both = events(&logs(&[claude_request(1), claude_request(2)]));
+    let both = logs(&[claude_request(1), claude_request(2)]).0;
     assert_ne!(both[0]["id"], both[1]["id"]);
-    assert_eq!(both[1]["id"], events(&logs(&[claude_request(2)]))[0]["id"]);
+    assert_eq!(both[1]["id"], logs(&[claude_request(2)]).0[0]["id"]);
 }
 
 #[test]
 fn a_tool_call_is_an_activity_with_the_id_that_the_hook_gives_it() {
     let fields =
         json!({"session.id": "s", "tool_name": "Bash", "tool_use_id": "t1", "success": "false", "error": "SECRET"});
-    let event = &events(&logs(&[record("claude_code.tool_result", fields)]))[0];
+    let event = &logs(&[record("claude_code.tool_result", fields)]).0[0];
     assert_eq!(
         json!([event["kind"], event["name"], event["id"], event["ok"]]),
         json!(["activity", "Bash", "t1", false])
@@ -83,15 +85,15 @@ fn a_tool_call_is_an_activity_with_the_id_that_the_hook_gives_it() {
 #[test]
 fn bad_records_are_a_partial_success() {
     let bad = |fields| record("claude_code.api_request", fields);
-    let translation = logs(&[
+    let (events, rejected) = logs(&[
         bad(json!({"input_tokens": 1})),
         bad(json!({"session.id": "s", "input_tokens": -1})),
         bad(json!({"session.id": "s", "input_tokens": "NaN"})),
         bad(json!({"session.id": "s".repeat(300), "input_tokens": 1})),
         claude_request(1),
     ]);
-    assert_eq!(events(&translation).len(), 1);
-    let answer: Value = serde_json::from_slice(&Encoding::Json.success(Signal::Logs, &translation)).unwrap();
+    assert_eq!(events.len(), 1);
+    let answer: Value = serde_json::from_slice(&Encoding::Json.success(Signal::Logs, &rejected)).unwrap();
     let problem = "a claude_code.api_request record has no session.id";
     assert_eq!(answer, json!({"partialSuccess": {"rejectedLogRecords": "4", "errorMessage": problem}}));
 }
@@ -108,8 +110,8 @@ fn traced(service: &str, exports: &[&[Value]]) -> u64 {
     let (translator, mut by_id) = (Translator::default(), BTreeMap::new());
     let resource = json!({"attributes": attributes(&json!({"service.name": service}))});
     for spans in exports {
-        let export = json!({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]}).to_string();
-        for event in events(&translator.translate(Signal::Traces, Encoding::Json, export.as_bytes()).unwrap()) {
+        let export = json!({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]});
+        for event in translate(&translator, Signal::Traces, export).0 {
             by_id.insert(event["id"].to_string(), event["tokens_in"].as_u64().unwrap());
         }
     }

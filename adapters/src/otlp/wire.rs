@@ -7,12 +7,9 @@ use opentelemetry_proto::tonic::collector::logs::v1::{ExportLogsPartialSuccess, 
 use prost::Message;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tenko_schemas::clip;
+use tenko_schemas::{clip, limits::BODY_BYTES};
 
-use super::{Signal, Translation};
-
-/// The most that an export may hold, before or after gzip.
-pub const BODY_BYTES: usize = 32 << 20;
+use super::{Rejected, Signal};
 
 /// Why a whole export is refused.
 #[derive(Debug, thiserror::Error)]
@@ -68,9 +65,9 @@ impl Encoding {
     }
 
     /// The body of a success, which is partial if records were rejected.
-    pub fn success(self, signal: Signal, translation: &Translation) -> Vec<u8> {
-        let partial_success = translation.first_problem.clone().map(|error_message| ExportLogsPartialSuccess {
-            rejected_log_records: translation.rejected.cast_signed(),
+    pub fn success(self, signal: Signal, rejected: &Rejected) -> Vec<u8> {
+        let partial_success = rejected.first_problem.clone().map(|error_message| ExportLogsPartialSuccess {
+            rejected_log_records: rejected.count.cast_signed(),
             error_message,
         });
         let count = match signal {
@@ -82,7 +79,7 @@ impl Encoding {
             (Self::Protobuf, partial_success) => ExportLogsServiceResponse { partial_success }.encode_to_vec(),
             (Self::Json, None) => b"{}".into(),
             (Self::Json, Some(partial)) => {
-                let partial = json!({ count: translation.rejected.to_string(), "errorMessage": partial.error_message });
+                let partial = json!({ count: rejected.count.to_string(), "errorMessage": partial.error_message });
                 json!({ "partialSuccess": partial }).to_string().into()
             }
         }

@@ -8,7 +8,7 @@ mod demo;
 mod filters;
 mod flags;
 mod nats_child;
-#[allow(dead_code)]
+mod otlp;
 mod outbox;
 mod runtime;
 mod terminal;

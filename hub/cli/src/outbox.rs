@@ -16,6 +16,8 @@ use crate::{
 };
 
 const REQUEST_BYTES: usize = 128 * 1024;
+const HUB_POLL: Duration = Duration::from_secs(2);
+const HUB_SEND_LIMIT: Duration = Duration::from_secs(30);
 const LOCK_POLL: Duration = Duration::from_millis(1);
 
 /// The events that this user's commands owe to one hub.
@@ -53,6 +55,21 @@ impl Outbox {
         match &self.folder {
             Some(folder) => self.within(limit, self.send_all(folder)).await,
             None => Ok(()),
+        }
+    }
+
+    /// For a hub: takes what commands on its machine left behind while it was away, since none may run again.
+    pub async fn keep_draining(self) {
+        let mut has_warned = false;
+        loop {
+            let outcome = self.drain(HUB_SEND_LIMIT).await;
+            if let Err(cause) = &outcome
+                && !has_warned
+            {
+                tracing::warn!("cannot take the events in the outbox yet: {cause:#}");
+            }
+            has_warned = outcome.is_err();
+            tokio::time::sleep(HUB_POLL).await;
         }
     }
 

@@ -10,9 +10,12 @@ use tokio::{net::TcpListener, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    client::HubArgs,
     config::{Config, HubFlags},
     data_folder, demo,
     nats_child::{self, Credentials, NatsChild},
+    otlp,
+    outbox::Outbox,
     runtime,
 };
 
@@ -115,7 +118,13 @@ async fn serve(
     tracing::info!("listening on http://{}, with NATS at {}", listener.local_addr()?, flags.nats.addresses()?);
 
     let mut parts = JoinSet::new();
-    let routes = http::routes();
+    // A demo keeps nothing, so it leaves the outbox to the real hub.
+    if !demo {
+        let this_hub = HubArgs { url: listener.local_addr()?.to_string(), token: access.token.clone(), json: false };
+        tokio::spawn(stop.clone().run_until_cancelled_owned(Outbox::new(this_hub.client()?).keep_draining()));
+    }
+    let mut routes = http::routes();
+    routes.extend(otlp::routes());
     let answering = http::serve(hub.clone(), listener, access, routes, Router::new());
     let stopped = stop.clone().cancelled_owned();
     parts.spawn(async {
