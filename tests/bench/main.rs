@@ -1,5 +1,6 @@
 //! Benchmarks of the built `tenko`: `cargo bench --bench speed -- [SECTION…]`. One module a section.
 
+mod coding_agents;
 #[allow(dead_code)]
 mod measure;
 mod startup;
@@ -14,6 +15,8 @@ type Section = (&'static str, fn() -> LocalBoxFuture<'static, ()>);
 #[rustfmt::skip]
 const SECTIONS: &[Section] = &[
     ("board", || systems::board().boxed_local()),
+    ("hook", || coding_agents::hook().boxed_local()),
+    ("otlp", || coding_agents::otlp().boxed_local()),
     ("instar", || systems::instar().boxed_local()),
     ("run", || systems::command().boxed_local()),
     ("startup", || startup::run().boxed_local()),
