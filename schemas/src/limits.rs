@@ -34,3 +34,7 @@ pub const SILENCES: usize = 1000;
 pub const BODY_BYTES: usize = 64 << 20;
 /// Incidents in one acknowledgement.
 pub const ACKS: usize = 10_000;
+/// The large details that one page of a run's entries holds.
+pub const PAGE_DETAIL_BYTES: usize = 64 << 20;
+/// The combinations of name, role and outcome that the filters of one run's list tell apart.
+pub const RUN_FACETS: usize = 1000;

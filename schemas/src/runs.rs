@@ -1,4 +1,4 @@
-//! Runs: the questions and answers of `/v1/runs`, and how a large response travels.
+//! Runs: the answers of `/v1/runs`, and how a large response travels.
 
 use std::collections::BTreeMap;
 
@@ -53,26 +53,10 @@ answers! {
         pub next: Option<String>,
     }
 
-    #[derive(Default)]
-    pub struct RunQuery {
-        /// A comma list.
-        pub source: Option<String>,
-        pub subject: Option<String>,
-        /// A comma list.
-        pub status: Option<String>,
-        pub open: Option<bool>,
-        /// A part of the run's id or subject, in any letter case.
-        pub q: Option<String>,
-        /// The default is 100.
-        pub limit: Option<usize>,
-        /// The `next` of the page before.
-        pub cursor: Option<String>,
-    }
-
     /// A run's two lists.
     #[derive(Copy, PartialEq, Eq)]
     #[serde(rename_all = "lowercase")]
-    pub enum List {
+    pub enum Section {
         Events,
         Operations,
     }
@@ -115,28 +99,9 @@ answers! {
         pub roles: BTreeMap<String, u64>,
         pub outcomes: BTreeMap<Outcome, u64>,
     }
-
-    #[derive(Default)]
-    pub struct EntryQuery {
-        /// Needed only for a run with several.
-        pub subject: Option<String>,
-        /// A comma list.
-        pub name: Option<String>,
-        /// A comma list.
-        pub role: Option<String>,
-        /// A comma list of `ok`, `partial` and `failed`.
-        pub outcome: Option<String>,
-        /// True gives only repeats, and false none.
-        pub repeated: Option<bool>,
-        /// True includes large details too, as far as a page has room.
-        pub whole: Option<bool>,
-        /// The default is 100.
-        pub limit: Option<usize>,
-        pub offset: Option<usize>,
-    }
 }
 
-impl List {
+impl Section {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Events => "events",

@@ -6,6 +6,7 @@ use tenko_fold::{ChangeRecord, Entry, Note};
 use crate::{
     Result,
     journal::{Appender, Blocks, Journal},
+    runs,
 };
 
 const CHANGES: Blocks = Blocks::new("changes");
@@ -35,6 +36,11 @@ impl HistoryWriter {
             _ => None,
         });
         self.notes.append(transaction, notes)?;
+        let run_events = entries.iter().filter_map(|entry| match entry {
+            Entry::Run(event) => Some(event),
+            _ => None,
+        });
+        runs::write(transaction, run_events)?;
         Ok(())
     }
 }

@@ -12,6 +12,7 @@ mod history;
 mod journal;
 mod past;
 mod projection;
+mod runs;
 mod timeline;
 
 pub use agents::{AgentPaging, Sort};
@@ -21,4 +22,5 @@ pub use error::{Error, Result};
 pub use filter::{Filter, Limit, List, Sieve, Subject};
 pub use history::History;
 pub use projection::{Projection, Record};
+pub use runs::{EntryQuery, RunQuery, prune_runs};
 pub use timeline::TimelinePaging;

@@ -10,6 +10,7 @@ mod probes;
 mod queries;
 mod receivers;
 mod routes;
+mod runs;
 mod stream;
 
 use std::sync::Arc;
@@ -40,6 +41,7 @@ pub fn routes() -> Vec<Route> {
     let modules = [
         events::routes(),
         queries::routes(),
+        runs::routes(),
         stream::routes(),
         operator::routes(),
         receivers::routes(),
