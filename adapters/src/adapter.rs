@@ -6,12 +6,13 @@ use anyhow::bail;
 use tenko_schemas::Seconds;
 use tokio_util::sync::CancellationToken;
 
-use crate::{board, instar, irc, shell::Shell};
+use crate::{aop, board, instar, irc, shell::Shell};
 
 /// A type of system, with its settings.
 #[derive(Clone, Debug, clap::Subcommand, serde::Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Adapter {
+    Aop(aop::Settings),
     Board(board::Settings),
     Instar(instar::Settings),
     Irc(irc::Settings),
@@ -21,6 +22,7 @@ impl Adapter {
     /// How often it vouches.
     pub fn poll(&self) -> Seconds {
         match self {
+            Self::Aop(settings) => settings.poll,
             Self::Board(settings) => settings.poll,
             Self::Instar(settings) => settings.poll,
             Self::Irc(settings) => settings.poll,
@@ -30,6 +32,7 @@ impl Adapter {
     /// Watches the system until the future is dropped. Only settings that can never work make it return.
     pub async fn watch(&self, shell: &mut Shell) -> anyhow::Result<Infallible> {
         match self {
+            Self::Aop(settings) => aop::watch(settings, shell).await,
             Self::Board(settings) => board::watch(settings, shell).await,
             Self::Instar(settings) => instar::watch(settings, shell).await,
             Self::Irc(settings) => settings.watch(shell).await,

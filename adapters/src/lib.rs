@@ -3,6 +3,7 @@
 pub mod files;
 
 mod adapter;
+pub mod aop;
 pub mod board;
 pub mod boxmaker;
 pub mod claude_code;

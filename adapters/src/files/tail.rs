@@ -136,10 +136,9 @@ impl Tails {
         self.held.iter().map(|held| held.0.as_str())
     }
 
-    /// How many lines of a file were skipped, and the number and fault of the last.
-    pub fn bad_lines(&self, name: &str) -> Option<(u64, &str)> {
-        let tail = self.tails.get(name)?;
-        Some((tail.bad_lines, tail.last_bad.as_deref()?))
+    /// Each file with skipped lines: how many, and the number and fault of the last.
+    pub fn skipped(&self) -> impl Iterator<Item = (&str, u64, &str)> {
+        self.tails.iter().filter_map(|(name, tail)| Some((&**name, tail.bad_lines, tail.last_bad.as_deref()?)))
     }
 }
 

@@ -82,7 +82,7 @@ fn f1_half_a_line_waits_for_the_rest() {
             file.read();
             file.restart();
         }
-        assert_eq!((file.got, file.tails.bad_lines("log")), (vec![0, 1], None), "cut at {cut}");
+        assert_eq!((file.got, file.tails.skipped().next()), (vec![0, 1], None), "cut at {cut}");
     }
 }
 
@@ -190,7 +190,7 @@ fn a_file_that_stays_broken_is_a_problem() {
 fn f5_a_bad_line_is_counted_and_the_others_arrive() {
     let file = Followed::holding(&(rows(0..50_000) + "\r\noops\n" + &rows(50_000..60_000)));
     assert_eq!(file.got, all(0..60_000));
-    assert_eq!(file.tails.bad_lines("log"), Some((1, "line 50002: not a JSON object")));
+    assert_eq!(file.tails.skipped().next(), Some(("log", 1, "line 50002: not a JSON object")));
 }
 
 #[test]
@@ -198,7 +198,7 @@ fn a_long_line_arrives_and_one_over_the_limit_is_skipped() {
     let padded = |n: u64, bytes: usize| format!("{{\"n\":{n}{}}}\n", " ".repeat(bytes));
     let file = Followed::holding(&(padded(0, 2 << 20) + &padded(9, LINE_BYTES + 100) + &rows(1..2)));
     assert_eq!(file.got, [0, 1]);
-    assert_eq!(file.tails.bad_lines("log"), Some((1, "line 2: over the limit of 16777216 bytes")));
+    assert_eq!(file.tails.skipped().next(), Some(("log", 1, "line 2: over the limit of 16777216 bytes")));
 }
 
 #[test]
@@ -207,7 +207,7 @@ fn line_ends_marks_and_blank_lines_change_nothing() {
     let saved = ["\r\n", "\r", "\n\n", " \t\n"].map(|end| clean.replace('\n', end));
     for text in saved.into_iter().chain([format!("\u{feff}{clean}"), clean.trim_end().to_owned()]) {
         let file = Followed::holding(&text);
-        assert_eq!((&file.got, file.tails.bad_lines("log")), (&all(0..3), None), "{text:?}");
+        assert_eq!((&file.got, file.tails.skipped().next()), (&all(0..3), None), "{text:?}");
         assert_eq!(file.marks, Followed::holding(&clean).marks);
     }
 }
