@@ -4,7 +4,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use tenko_schemas::Time;
 
-/// The file `sessions/<pid>.json`. It says `busy` for as long as any subagent runs.
+/// The file `sessions/<pid>.json`. It says `busy` for as long as any subagent runs, and `shell` in place of `idle`
+/// while a command runs in the background.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Presence {

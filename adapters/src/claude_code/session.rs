@@ -108,7 +108,8 @@ impl Session {
         let since = |status: &str| presence.as_ref().filter(|it| it.status == status).map(|it| it.status_updated_at);
         for (key, actor) in self.actors.iter_mut().filter(|(_, actor)| is_in_a_turn(actor)) {
             let interrupted = before.transcript_of(key).and_then(|file| interrupted_at(&file)).map(|time| time.0);
-            if interrupted.max(since("idle")) > Some(actor.heard.0) {
+            let rests = since("idle").or(since("shell").filter(|_| key == MAIN));
+            if interrupted.max(rests) > Some(actor.heard.0) {
                 actor.enter(if key == MAIN { State::Idle } else { State::Done }, "interrupted");
             } else if since("busy") > Some(actor.heard.0) {
                 actor.take_answers();

@@ -129,6 +129,7 @@ fn questions_wait_on_a_person() {
 #[test]
 fn an_interrupt_ends_the_turn_by_any_of_three_signs() {
     Script::working().notify("idle_prompt").is("s", "idle");
+    Script::working().presence("shell", 5).is("s", "idle");
     Script::working().presence("idle", -5).is("s", "working").presence("idle", 5).is("s", "idle");
     let mut script = Script::working();
     let now = Time(script.now);
