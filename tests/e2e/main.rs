@@ -1,5 +1,7 @@
 //! End-to-end tests: the built `tenko` with real servers. One module an area.
 
 mod coding_agents;
+mod cli;
 mod harness;
 mod systems;
+mod hub;

@@ -47,7 +47,6 @@ fn with_variable(flag: Arg) -> Arg {
 }
 
 /// The data folder when `--data` names none.
-#[allow(dead_code)]
 pub fn default_data_folder() -> anyhow::Result<PathBuf> {
     let base = dirs::data_local_dir().context("this user has no home folder; name a data folder with --data")?;
     Ok(base.join("tenko"))

@@ -18,7 +18,8 @@ const INTERRUPTED: i32 = 130;
 /// Sends the log to standard error, at the levels that `TENKO_LOG` names.
 pub fn log_to_stderr() -> anyhow::Result<()> {
     let levels = std::env::var("TENKO_LOG").ok().filter(|levels| !levels.is_empty());
-    let filter = EnvFilter::try_new(levels.as_deref().unwrap_or("info,async_nats=warn"))
+    // The NATS client's own log repeats, on every retry, what its callbacks and errors already tell.
+    let filter = EnvFilter::try_new(levels.as_deref().unwrap_or("info,async_nats=off"))
         .context("TENKO_LOG takes a level, such as warn or debug")?;
     tracing_subscriber::fmt()
         .with_env_filter(filter)

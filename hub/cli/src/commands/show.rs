@@ -56,20 +56,33 @@ pub fn path(source: &str, agent: &str) -> String {
     format!("/v1/agents/{}/{}", subjects::token(source), subjects::token(agent))
 }
 
-pub async fn find(client: &Client, name: &str) -> anyhow::Result<api::Agent> {
-    let get = async |source: &str, agent: &str| match client.get(&path(source, agent), &()).await {
+/// URLs resolve these two as folders, however they are escaped.
+fn fits_in_a_path(agent: &str) -> bool {
+    !matches!(agent, "." | "..")
+}
+
+async fn get(client: &Client, source: &str, agent: &str) -> anyhow::Result<Option<api::Agent>> {
+    if !fits_in_a_path(agent) {
+        let query = [("source", source), ("q", agent), ("sort", "name"), ("limit", "1000")];
+        let alike: api::Agents = client.get("/v1/agents", &query).await?;
+        return Ok(alike.agents.into_iter().find(|found| found.agent == agent));
+    }
+    match client.get(&path(source, agent), &()).await {
         Err(cause) if cause.downcast_ref().is_some_and(|no: &Refusal| no.status == StatusCode::NOT_FOUND) => Ok(None),
         outcome => outcome.map(Some),
-    };
+    }
+}
+
+pub async fn find(client: &Client, name: &str) -> anyhow::Result<api::Agent> {
     if let Some((source, agent)) = name.split_once('/')
         && check_source_name(source).is_ok()
-        && let Some(agent) = get(source, agent).await?
+        && let Some(agent) = get(client, source, agent).await?
     {
         return Ok(agent);
     }
     let mut found = Vec::new();
     for source in client.get::<api::Sources>("/v1/sources", &()).await?.sources {
-        found.extend(get(&source.source, name).await?);
+        found.extend(get(client, &source.source, name).await?);
     }
     if found.len() == 1 {
         return Ok(found.remove(0));
@@ -90,6 +103,10 @@ fn full_names(agents: &[api::Agent]) -> String {
 }
 
 async fn timeline(client: &Client, agent: &api::Agent, wanted: usize) -> anyhow::Result<api::Timeline> {
+    if !fits_in_a_path(&agent.agent) {
+        terminal::note("no URL can name this agent, so its timeline is left out");
+        return Ok(api::Timeline { entries: Vec::new(), next: None });
+    }
     let path = path(&agent.source, &agent.agent) + "/timeline";
     let (mut entries, mut cursor) = (Vec::new(), None);
     loop {

@@ -2,7 +2,7 @@ use std::{io::Write, process::ExitCode, time::Duration};
 
 use anyhow::Context;
 use reqwest::{Method, Response};
-use tenko_schemas::{Change, ChangeId, api};
+use tenko_schemas::{Change, ChangeId, ChangeKind, api};
 
 use crate::{
     client::{Client, HubArgs, Refusal},
@@ -25,6 +25,9 @@ pub struct Args {
     /// Begin after the change with this id, and not with the next one to come
     #[arg(long, value_name = "ID")]
     after: Option<ChangeId>,
+    /// What to print, of change, finding and update (acknowledged, silenced or archived)
+    #[arg(long, value_delimiter = ',', default_value = "change,finding", value_name = "KINDS", env = "TENKO_WATCH_KIND")]
+    kind: Vec<ChangeKind>,
     #[command(flatten)]
     filters: Filters,
     #[command(flatten)]
@@ -37,29 +40,29 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         // With a starting point, nothing is missed even if the connection breaks before the first change.
         let summary: api::Summary = client.get("/v1/summary", &()).await?;
         let mut last = args.after.or(summary.last_change).unwrap_or_default();
-        let mut stream = open(&client, &args.filters, last).await?;
+        let mut stream = open(&client, &args, last).await?;
         terminal::note(format_args!("watching {}; Ctrl-C stops", client.address()));
         loop {
             follow(stream, &mut last, args.hub.json).await?;
             terminal::note("lost the hub; waiting for it");
-            stream = reopen(&client, &args.filters, last).await?;
+            stream = reopen(&client, &args, last).await?;
             terminal::note("the hub is back");
         }
     })
 }
 
-async fn open(client: &Client, filters: &Filters, last: ChangeId) -> anyhow::Result<Response> {
-    client
-        .send(client.request(Method::GET, "/v1/stream").query(filters).header("Last-Event-ID", last.to_string()))
-        .await
+async fn open(client: &Client, args: &Args, last: ChangeId) -> anyhow::Result<Response> {
+    let kinds = args.kind.iter().map(|kind| kind.as_str()).collect::<Vec<_>>().join(",");
+    let request = client.request(Method::GET, "/v1/stream").query(&args.filters).query(&[("kind", kinds)]);
+    client.send(request.header("Last-Event-ID", last.to_string())).await
 }
 
-async fn reopen(client: &Client, filters: &Filters, last: ChangeId) -> anyhow::Result<Response> {
+async fn reopen(client: &Client, args: &Args, last: ChangeId) -> anyhow::Result<Response> {
     let is_final = |refusal: &Refusal| refusal.status.is_client_error() && refusal.status != 429;
     let mut pause = SHORTEST_PAUSE;
     loop {
         tokio::time::sleep(pause).await;
-        match open(client, filters, last).await {
+        match open(client, args, last).await {
             Err(cause) if !cause.downcast_ref().is_some_and(is_final) => pause = LONGEST_PAUSE.min(pause * 2),
             outcome => return outcome,
         }

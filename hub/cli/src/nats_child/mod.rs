@@ -56,8 +56,7 @@ impl NatsChild {
         let folder = data.join("nats");
         let lock = lock_store(&folder).await?;
         let address = vacant(listen).await?;
-        let config = config::text(address, credentials.as_ref(), program.version);
-        let recipe = Recipe { program, address, folder, config, lock };
+        let recipe = Recipe { program, address, folder, credentials, lock };
         let server = Server::start(&recipe).await?;
         let stop = CancellationToken::new();
         let supervisor = AbortOnDropHandle::new(tokio::spawn(supervise(recipe, server, stop.clone())));
@@ -98,7 +97,7 @@ struct Recipe {
     program: Program,
     address: SocketAddr,
     folder: PathBuf,
-    config: String,
+    credentials: Option<Credentials>,
     /// The server inherits it, so the store stays locked for as long as a server has it open.
     lock: File,
 }

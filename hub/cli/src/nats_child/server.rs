@@ -21,7 +21,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::Recipe;
+use super::{Recipe, config};
 
 /// Waits for the end of its input, which comes however the hub dies, and then ends its own process group. Unlike
 /// Linux's parent-death signal, this works on macOS too, and reaches a server behind a wrapper script.
@@ -42,7 +42,9 @@ impl Server {
     pub async fn start(recipe: &Recipe) -> anyhow::Result<Self> {
         // It may hold a password, so it is private, and gone once the server has read it.
         let mut config = tempfile::Builder::new().suffix(".conf").tempfile_in(&recipe.folder)?;
-        config.write_all(recipe.config.as_bytes()).context("cannot write nats-server's config")?;
+        let is_new = !recipe.folder.join("jetstream").exists();
+        let text = config::text(recipe.address, recipe.credentials.as_ref(), recipe.program.version, is_new);
+        config.write_all(text.as_bytes()).context("cannot write nats-server's config")?;
         let mut command = Command::new(&recipe.program.path);
         command.arg("--config").arg(config.path()).arg("--store_dir").arg(&recipe.folder);
         command.envs(GO_SETTINGS.into_iter().filter(|(name, _)| env::var_os(name).is_none()));

@@ -55,8 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         terminal::print_json(&runtime::brief(fetch(&client, &args))?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let (answer, sources): (_, api::Sources) =
-        runtime::brief(async { tokio::try_join!(fetch(&client, &args), client.get("/v1/sources", &())) })?;
+    let (answer, caveats) = runtime::brief(async { tokio::try_join!(fetch(&client, &args), caveats(&client, &args)) })?;
     if answer.agents.is_empty() {
         terminal::note(why_empty(&args));
     } else {
@@ -65,12 +64,30 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if answer.next.is_some() {
         terminal::note(format_args!("showing {} of {}; --all lists the rest", answer.agents.len(), answer.total));
     }
-    let asked_for = |name: &String| args.filters.source.is_empty() || args.filters.source.contains(name);
-    for source in sources.sources.iter().filter(|source| source.health == Health::Down && asked_for(&source.source)) {
-        let now = if args.at.is_some() { " now" } else { "" };
-        terminal::note(format_args!("source {} is down{now}: {}", source.source, source.reason));
-    }
+    caveats.iter().for_each(terminal::note);
     Ok(ExitCode::SUCCESS)
+}
+
+/// What is wrong that a list of agents does not show, so that a calm one is not taken for an all-clear.
+async fn caveats(client: &Client, args: &Args) -> anyhow::Result<Vec<String>> {
+    if args.at.is_some() {
+        return Ok(Vec::new());
+    }
+    let (sources, findings, ready) = tokio::join!(
+        client.get::<api::Sources>("/v1/sources", &()),
+        client.get::<api::Findings>("/v1/findings", &()),
+        client.send(client.request(Method::GET, "/readyz")),
+    );
+    let asked_for = |name: &String| args.filters.source.is_empty() || args.filters.source.contains(name);
+    let down = sources?.sources.into_iter().filter(|it| it.health == Health::Down && asked_for(&it.source));
+    let mut caveats: Vec<_> = down.map(|it| format!("source {} is down: {}", it.source, it.reason)).collect();
+    match findings?.findings.iter().filter(|it| it.attention && asked_for(&it.source)).count() {
+        0 => {}
+        1 => caveats.push("a finding needs attention; see `tenko findings`".into()),
+        count => caveats.push(format!("{count} findings need attention; see `tenko findings`")),
+    }
+    caveats.extend(ready.err().map(|cause| format!("this may be out of date: {cause}")));
+    Ok(caveats)
 }
 
 async fn fetch(client: &Client, args: &Args) -> anyhow::Result<api::Agents> {
