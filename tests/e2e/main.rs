@@ -5,3 +5,5 @@ mod cli;
 mod harness;
 mod systems;
 mod hub;
+mod irc;
+mod shell;

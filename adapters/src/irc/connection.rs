@@ -212,6 +212,7 @@ impl Connection<'_> {
             "EVENTERR" => {
                 let kind = params.strip_suffix(" :backpressure-overflow");
                 self.subscribe(kind.with_context(|| format!("it refuses to push: {}", clip(params, 200)))?).await?;
+                tracing::info!("IRC: a subscription fell behind, so the list is read again");
                 self.wants_list = true;
             }
             "421" => bail!(NO_PRESENCE),

@@ -77,7 +77,7 @@ pub(super) struct Mesh {
 
 impl Mesh {
     pub fn new(servers: usize, terms: Terms, memory: Memory) -> Self {
-        let out = Out { terms, now: Time::default(), events: Vec::new(), changed: false, concluded: false };
+        let out = Out { terms, now: Time::default(), events: Vec::new(), changed: false, must_save: false };
         let views = (0..servers).map(|_| View::default()).collect();
         Self { memory, out, views, doubted: HashSet::new(), clocks: HashMap::new() }
     }
@@ -258,7 +258,7 @@ impl Mesh {
             let is_open = reader(views, doubted, home).is_none() && now.0 - since.0 < RETIRED_AFTER;
             if !is_open {
                 out.events.push(Event { open: Some(false), ..finding(home) });
-                out.concluded = true;
+                out.must_save = true;
             }
             is_open
         });

@@ -3,6 +3,8 @@
 mod connection;
 mod mesh;
 mod resident;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 use std::{convert::Infallible, mem, time::Duration};
@@ -82,6 +84,7 @@ impl Settings {
     pub(crate) async fn watch(&self, shell: &mut Shell) -> anyhow::Result<Infallible> {
         let (terms, addresses) = (self.terms()?, self.addresses()?);
         let mut mesh = Mesh::new(addresses.len(), terms, shell.checkpoint(CHECKPOINT_VERSION).unwrap_or_default());
+        shell.flush().await;
         let mut rounds = vec![Round::Awaited; addresses.len()];
         let (sender, mut receiver) = mpsc::channel(QUEUE);
         let mut connections = JoinSet::new();
@@ -101,8 +104,8 @@ impl Settings {
             shell.send_all(mem::take(&mut mesh.out.events)).await;
             if has_news_of_a_round && !rounds.iter().any(|round| matches!(round, Round::Awaited)) {
                 conclude(&mut rounds, &mut mesh, shell).await;
-                if mesh.out.concluded || (mesh.out.changed && saved.elapsed() > CHECKPOINT_EVERY) {
-                    (mesh.out.concluded, mesh.out.changed, saved) = (false, false, Instant::now());
+                if mesh.out.must_save || (mesh.out.changed && saved.elapsed() > CHECKPOINT_EVERY) {
+                    (mesh.out.must_save, mesh.out.changed, saved) = (false, false, Instant::now());
                     if let Err(cause) = shell.save_checkpoint(CHECKPOINT_VERSION, &mesh.memory).await {
                         tracing::warn!("source {} has no checkpoint: {cause:#}", shell.source());
                     }

@@ -70,7 +70,7 @@ pub(super) struct Out {
     pub events: Vec<Event<'static>>,
     /// What must outlive a restart has changed: at all, or in a way that no later list would show.
     pub changed: bool,
-    pub concluded: bool,
+    pub must_save: bool,
 }
 
 impl Resident {
@@ -129,6 +129,7 @@ impl Resident {
             } else if self.standing == Standing::Ended {
                 self.checked = None;
             }
+            out.must_save |= self.standing == Standing::Ended || self.refreshed == f64::MIN;
             (self.presence, self.refreshed, self.seen) = (row.presence, row.refreshed, seen);
             (self.hung, self.leaving, self.dropped) = (false, None, None);
         } else if self.standing != Standing::CutOff {
@@ -234,7 +235,7 @@ impl Resident {
     }
 
     pub fn cut_off(&mut self, nick: &str, out: &mut Out) {
-        (self.standing, self.checked, self.leaving, out.concluded) = (Standing::CutOff, None, None, true);
+        (self.standing, self.checked, self.leaving, out.must_save) = (Standing::CutOff, None, None, true);
         // A lost link is no recovery.
         if !self.hung {
             let error = Some(Text::clipped(&format!("its server {} cannot be seen", self.home), limits::TEXT_BYTES));
@@ -246,7 +247,7 @@ impl Resident {
     pub fn review(&mut self, out: &mut Out) {
         let is_watched = self.standing == Standing::Connected && self.checked.is_some() && !self.is_leaving();
         if is_watched && !self.hung && self.is_busy() && out.now.0 - self.seen.0 >= out.terms.silent_after.millis() {
-            (self.hung, out.concluded) = (true, true);
+            (self.hung, out.must_save) = (true, true);
         }
     }
 
@@ -263,7 +264,7 @@ impl Resident {
     }
 
     fn end(&mut self, nick: &str, state: State, error: Option<String>, out: &mut Out) {
-        (self.standing, self.leaving, out.concluded) = (Standing::Ended, None, true);
+        (self.standing, self.leaving, out.must_save) = (Standing::Ended, None, true);
         let status = self.status(nick, state, out);
         let native = status.native.filter(|_| state == State::Failed);
         out.events.push(Event { error: error.map(Text::from), native, ..status });

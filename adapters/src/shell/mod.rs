@@ -62,17 +62,15 @@ enum Phase {
 }
 
 impl Shell {
-    /// Takes `data/sources/<source>` for itself, and tells the hub that the source is starting.
-    /// `every` is how often the adapter will vouch.
+    /// Takes `data/sources/<source>` for itself. `every` is how often the adapter will vouch.
+    /// The first flush tells the hub that the source is starting.
     pub async fn open(client: async_nats::Client, source: &str, data: &Path, every: Seconds) -> anyhow::Result<Self> {
         check_source_name(source)?;
         ensure!((0.01..=3600.0).contains(&every.0), "`poll` is {every}; give from 0.01 to 3600 seconds");
         let folder = Folder::lock(&data.join("sources").join(source))?;
         let checkpoint = folder.read_checkpoint()?;
         let delivery = Delivery::new(client, source, spool::Spool::open(folder.spool(), spool::BYTES)?);
-        let mut shell = Self { checkpoint, ..Self::new(source, every, Outlet::Nats(delivery.into(), folder)) };
-        shell.say_starting().await;
-        Ok(shell)
+        Ok(Self { checkpoint, ..Self::new(source, every, Outlet::Nats(delivery.into(), folder)) })
     }
 
     /// A shell that needs neither NATS nor a disk, and hands its events to the caller.

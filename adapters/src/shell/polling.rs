@@ -33,6 +33,7 @@ impl Shell {
     /// Polls and vouches until the future is dropped, and backs off while polls fail.
     pub async fn poll(&mut self, mut system: impl Polled) -> Infallible {
         let mut backoff = Backoff::up_to(LONGEST_WAIT);
+        self.flush().await;
         loop {
             let next = Instant::now() + self.every();
             match system.poll(self).await {

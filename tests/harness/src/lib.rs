@@ -2,6 +2,7 @@
 
 mod board;
 mod hub;
+mod irc;
 mod instar;
 mod nats;
 mod ports;
@@ -16,6 +17,7 @@ use std::{
 pub use board::Board;
 pub use hub::{Hub, HubBuilder, http_client, json_lines};
 pub use instar::Instar;
+pub use irc::{Ircd, Resident};
 pub use nats::{Nats, NatsBuilder, Subscription};
 pub use nix::sys::signal::Signal;
 pub use ports::free_port;
