@@ -1,6 +1,7 @@
 //! Benchmarks of the built `tenko`: `cargo bench --bench speed -- [SECTION…]`. One module a section.
 
 mod coding_agents;
+mod alerts;
 #[allow(dead_code)]
 mod measure;
 mod startup;
@@ -19,6 +20,7 @@ const SECTIONS: &[Section] = &[
     ("otlp", || coding_agents::otlp().boxed_local()),
     ("instar", || systems::instar().boxed_local()),
     ("run", || systems::command().boxed_local()),
+    ("alerts", || alerts::run().boxed_local()),
     ("startup", || startup::run().boxed_local()),
 ];
 

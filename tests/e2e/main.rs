@@ -2,6 +2,7 @@
 
 mod coding_agents;
 mod cli;
+mod alerts;
 mod harness;
 mod systems;
 mod hub;

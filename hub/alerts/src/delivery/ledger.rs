@@ -47,7 +47,7 @@ pub struct Ledger {
     stream: Stream,
     prefix: String,
     /// The sequence of the head, or 0 with none.
-    revision: u64,
+    pub revision: u64,
     parts: Vec<u64>,
 }
 

@@ -1,4 +1,4 @@
-//! One spell of delivering for a receiver, from loading its state until this hub stops leading or NATS fails it.
+//! One spell of delivering for a receiver, from loading its state until another hub takes over or NATS fails it.
 //!
 //! A message is recorded, then sent until it is taken, then marked as sent. Only one is under way, which keeps them
 //! in order; meanwhile the tracker goes on listening, and its next message tells all that happened.
@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     feed::Feed,
-    ledger::{Ledger, Place, State},
+    ledger::{Ledger, State},
 };
 use crate::{
     Hub, Receiver,
@@ -23,7 +23,10 @@ use crate::{
     tracker::{Memory, Tracker},
 };
 
-const SAVE_EVERY: Duration = Duration::from_secs(60);
+/// How often the head is written in any case, to show the other hubs that the receiver is tended.
+pub const SIGN_EVERY: Duration = Duration::from_secs(4);
+/// Saving shortens the next shift's catching up, and clears away old heads.
+const SAVE_EVERY: Duration = Duration::from_secs(300);
 /// Between messages, so that a burst is grouped even when `group_wait` is 0.
 const PAUSE: Duration = Duration::from_millis(250);
 /// A message that is refused this often is given up, or it would hold up all that follow.
@@ -47,7 +50,8 @@ pub struct Shift<'a> {
     backoff: ExponentialBackoff,
     refusals: u32,
     refresh_at: Option<Instant>,
-    saved: (Instant, Option<Place>),
+    saved: Instant,
+    signed: Instant,
     connections: u64,
 }
 
@@ -76,7 +80,8 @@ impl<'a> Shift<'a> {
             backoff: backoff(),
             refusals: 0,
             refresh_at: receiver.format.refresh().map(|_| Instant::now()),
-            saved: (Instant::now(), place),
+            saved: Instant::now(),
+            signed: Instant::now(),
             connections,
         };
         receiver.status.adopt(recorded.unwrap_or_default());
@@ -85,7 +90,9 @@ impl<'a> Shift<'a> {
             shift.close_outbox(true).await?;
         }
         if is_new {
-            shift.save().await?;
+            shift.save().await?
+        } else {
+            shift.sign().await?
         }
         Ok(shift)
     }
@@ -105,7 +112,9 @@ impl<'a> Shift<'a> {
             let wake = self.wake();
             tokio::select! {
                 () = stop.cancelled() => return Ok(()),
-                () = self.hub.leads.wait_for(|leads| !leads).map(drop) => return Ok(()),
+                Ok(()) = self.hub.leads.changed() => if !*self.hub.leads.borrow_and_update() {
+                    return Ok(());
+                },
                 heard = self.feed.next() => if let Some((change, at)) = heard? {
                     self.tracker.hear(change, at);
                 },
@@ -116,8 +125,10 @@ impl<'a> Shift<'a> {
                 () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => self.act().await?,
                 _ = upkeep.tick() => {
                     ensure!(connections(&self.hub) == self.connections, "the connection to NATS was made anew");
-                    if self.saved.0.elapsed() >= SAVE_EVERY && self.saved.1 != self.feed.place {
+                    if self.saved.elapsed() >= SAVE_EVERY {
                         self.save().await?;
+                    } else if self.signed.elapsed() >= SIGN_EVERY {
+                        self.sign().await?;
                     }
                 }
             }
@@ -141,8 +152,7 @@ impl<'a> Shift<'a> {
     async fn act(&mut self) -> anyhow::Result<()> {
         let (receiver, now) = (self.receiver, Time::now());
         let notification = if self.outbox.is_some() {
-            // This fails if another hub has taken over meanwhile.
-            self.ledger.save_status(receiver.status.get()).await?;
+            self.sign().await?;
             self.outbox.clone()
         } else if self.refresh_at.is_some_and(|at| at <= Instant::now()) {
             self.refresh_at = receiver.format.refresh().map(|every| Instant::now() + every);
@@ -185,7 +195,7 @@ impl<'a> Shift<'a> {
             }
             _ => {}
         }
-        self.ledger.save_status(self.receiver.status.get()).await
+        self.sign().await
     }
 
     async fn close_outbox(&mut self, delivered: bool) -> anyhow::Result<()> {
@@ -194,11 +204,17 @@ impl<'a> Shift<'a> {
             status.waiting = 0;
             *if delivered { &mut status.delivered } else { &mut status.dropped } += 1;
         });
+        self.sign().await
+    }
+
+    /// Records the status. This fails if another hub has taken over meanwhile.
+    async fn sign(&mut self) -> anyhow::Result<()> {
+        self.signed = Instant::now();
         self.ledger.save_status(self.receiver.status.get()).await
     }
 
     async fn save(&mut self) -> anyhow::Result<()> {
-        self.saved = (Instant::now(), self.feed.place);
+        self.saved = Instant::now();
         let state =
             State { place: self.feed.place, memory: self.tracker.memory().clone(), outbox: self.outbox.clone() };
         self.ledger.save(state, self.receiver.status.get()).await
