@@ -75,8 +75,9 @@ impl Step<'_> {
         } else {
             feed.down |= !has_vouched && !is_starting;
         }
-        self.fold.chores_due = self.fold.chores_due.min(feed.down_deadline(clock));
         let has_turned = is_new || feed.down != was_down;
+        // A turn can also give another feed of the source a deadline.
+        self.fold.chores_due = self.fold.chores_due.min(if has_turned { 0 } else { feed.down_deadline(clock) });
         if let Some(from) = outage_from {
             self.pause_progress(id, index, from);
         }
