@@ -88,40 +88,45 @@ need_program() {
     fi
 }
 
-# fetch_nats_server SUITE FILE: the program alone, which needs nothing but libc.
-fetch_nats_server() {
-    local folder=$TOOLS/apt/$1/nats-server
-    need_apt nats-server
-    say "installing nats-server as $2"
+# fetch_program SUITE NAME FILE: a package's program of the same name alone, for those that need no libraries with them.
+fetch_program() {
+    local folder=$TOOLS/apt/$1/$2
+    need_apt "$2"
+    say "installing $2 as $3"
     rm -rf "$folder"
-    mkdir -p "$folder" "$(dirname "$2")"
-    (cd "$folder" && private_apt "$1" download nats-server) ||
-        die "apt has no nats-server; install it from https://nats.io/download, then run this again"
+    mkdir -p "$folder" "$(dirname "$3")"
+    (cd "$folder" && private_apt "$1" download "$2") || die "apt has no $2; install it yourself, then run this again"
     dpkg -x "$folder"/*.deb "$folder"
-    mv "$folder"/usr/*bin/nats-server "$2"
+    mv "$folder"/usr/*bin/"$2" "$3"
     rm -r "$folder"
 }
 
 # need_nats_server FOLDER: where it goes if the machine has none.
 need_nats_server() {
-    [ -n "${TENKO_NATS_SERVER:-}" ] || have nats-server || fetch_nats_server machine "$1/nats-server"
+    [ -n "${TENKO_NATS_SERVER:-}" ] || have nats-server || fetch_program machine nats-server "$1/nats-server"
 }
 
-# Debian 12 has 2.9, so 2.10 comes from Debian 13, through the mirror that the machine already uses.
-need_newer_nats_server() {
-    local file=$TOOLS/nats-2.10/nats-server mirror
-    if [ -x "$file" ]; then return; fi
-    need_apt nats-server
+# need_from_debian_13 NAME FILE: through the mirror that the machine already uses. Off Debian, the machine's own.
+need_from_debian_13() {
+    local mirror
+    if [ -x "$2" ]; then return; fi
+    need_apt "$1"
     # shellcheck disable=SC2016 # apt expands it.
     mirror=$(private_apt machine indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
     if [ -z "$mirror" ]; then
-        fetch_nats_server machine "$file"
+        fetch_program machine "$@"
     else
         mkdir -p "$TOOLS/apt/trixie"
         echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" \
             >"$TOOLS/apt/trixie/sources.list"
-        fetch_nats_server trixie "$file"
+        fetch_program trixie "$@"
     fi
+}
+
+# Debian 12 has 2.9.
+need_newer_nats_server() {
+    local file=$TOOLS/nats-2.10/nats-server
+    need_from_debian_13 nats-server "$file"
     if "$file" --version | grep -q 'v2\.[0-9]\.'; then
         rm "$file"
         die "apt has no nats-server 2.10 or later; put one at $file, then run this again"

@@ -18,7 +18,9 @@ impl Polled for StateFiles {
         for entry in fs::read_dir(&self.0).with_context(|| format!("cannot read {}", self.0.display()))? {
             let entry = entry?;
             // One file that is half written must not hide the other agents.
-            let Some(state) = fs::read_to_string(entry.path()).ok().and_then(|text| text.parse().ok()) else { continue };
+            let Some(state) = fs::read_to_string(entry.path()).ok().and_then(|text| text.parse().ok()) else {
+                continue;
+            };
             // Reading a file again is no sign of life, so the event says how old its evidence is.
             let age = entry.metadata()?.modified()?.elapsed().unwrap_or_default();
             let agent = entry.file_name().to_string_lossy().into_owned();

@@ -1,9 +1,16 @@
-//! Benchmarks of the built `tenko`: `cargo bench --bench speed -- [SECTION…]`. One module a section.
+//! Benchmarks of the built `tenko`: `tests/bench/run [SECTION…]`. One module a section.
 
-mod coding_agents;
 mod alerts;
-#[allow(dead_code)]
+mod coding_agents;
+mod extremes;
+mod fleet;
+mod latency;
+mod load;
 mod measure;
+mod peer;
+mod race;
+mod scale;
+mod shapes;
 mod startup;
 mod systems;
 
@@ -15,6 +22,15 @@ type Section = (&'static str, fn() -> LocalBoxFuture<'static, ()>);
 
 #[rustfmt::skip]
 const SECTIONS: &[Section] = &[
+    ("peer", || race::run().boxed_local()),
+    ("latency", || latency::run().boxed_local()),
+    ("small", || scale::run(100).boxed_local()),
+    ("medium", || scale::run(10_000).boxed_local()),
+    ("large", || scale::run(100_000).boxed_local()),
+    ("million", || scale::run(1_000_000).boxed_local()),
+    ("shapes", || shapes::run().boxed_local()),
+    ("overload", || extremes::overload().boxed_local()),
+    ("rest", || extremes::rest().boxed_local()),
     ("board", || systems::board().boxed_local()),
     ("hook", || coding_agents::hook().boxed_local()),
     ("otlp", || coding_agents::otlp().boxed_local()),

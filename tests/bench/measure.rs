@@ -76,7 +76,15 @@ pub fn cpu_time(id: u32) -> Duration {
 
 /// The most memory that a process has had resident.
 pub fn peak_memory_mib(id: u32) -> f64 {
+    memory_mib(id, "VmHWM:")
+}
+
+pub fn resident_memory_mib(id: u32) -> f64 {
+    memory_mib(id, "VmRSS:")
+}
+
+fn memory_mib(id: u32, field: &str) -> f64 {
     let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    peak.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+    let size = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    size.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
 }

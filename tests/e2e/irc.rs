@@ -253,5 +253,9 @@ async fn a_server_without_presence_is_down_and_says_why() {
     assert!(refusal(&["--name=b", "--server=127.0.0.1:port"]).await.contains("HOST:PORT"));
     assert!(refusal(&["--name=b", "--server", &address, "--silent-after=9"]).await.contains("above `every`"));
     assert!(refusal(&["--name=b", "--server", &address, "--poll=0"]).await.contains("`poll`"));
-    assert_eq!(hub.get("/v1/sources").await["sources"].as_array().unwrap().len(), 1, "a refused start leaves no source");
+    assert_eq!(
+        hub.get("/v1/sources").await["sources"].as_array().unwrap().len(),
+        1,
+        "a refused start leaves no source"
+    );
 }

@@ -1,10 +1,10 @@
 //! End-to-end tests: the built `tenko` with real servers. One module an area.
 
-mod coding_agents;
-mod cli;
 mod alerts;
+mod cli;
+mod coding_agents;
 mod harness;
-mod systems;
 mod hub;
 mod irc;
 mod shell;
+mod systems;

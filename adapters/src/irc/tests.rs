@@ -48,7 +48,7 @@ impl Scene {
     }
 
     fn restarted(&self) -> Self {
-        Self::remembering(serde_json::from_value(json!(self.mesh.memory)).unwrap(), self.now, self.skew)
+        Self::remembering(serde_json::from_str(&json!(self.mesh.memory).to_string()).unwrap(), self.now, self.skew)
     }
 
     fn time(&self) -> Time {

@@ -58,7 +58,7 @@ async fn a_wrong_query_is_refused_by_name() {
         ("/v1/changes?since=01/02/2027", 400, "since"),
         ("/v1/agents/mesh/nobody", 404, "nobody"),
         ("/v1/agents/mesh/nobody/timeline", 404, "nobody"),
-        ("/v1/nothing", 404, "/v1/nothing"),
+        ("/v1/nothing", 404, "no such route"),
     ] {
         let (status, answer) = hub.try_get(path).await;
         assert!(status == code && answer["error"].as_str().unwrap().contains(word), "{path}: {status} {answer}");

@@ -2,8 +2,8 @@
 
 mod board;
 mod hub;
-mod irc;
 mod instar;
+mod irc;
 mod nats;
 mod ports;
 mod process;

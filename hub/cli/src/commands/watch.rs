@@ -26,7 +26,13 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     after: Option<ChangeId>,
     /// What to print, of change, finding and update (acknowledged, silenced or archived)
-    #[arg(long, value_delimiter = ',', default_value = "change,finding", value_name = "KINDS", env = "TENKO_WATCH_KIND")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "change,finding",
+        value_name = "KINDS",
+        env = "TENKO_WATCH_KIND"
+    )]
     kind: Vec<ChangeKind>,
     #[command(flatten)]
     filters: Filters,

@@ -34,9 +34,7 @@ pub(super) fn text(address: SocketAddr, credentials: Option<&Credentials>, versi
         Some(Credentials::Token(token)) => format!("authorization {{ token: {} }}\n", quoted(token)),
         None => String::new(),
     };
-    format!(
-        "listen: \"{address}\"\nlogtime: false\njetstream {{\n{room}\n{sync}\n}}\n{authorization}"
-    )
+    format!("listen: \"{address}\"\nlogtime: false\njetstream {{\n{room}\n{sync}\n}}\n{authorization}")
 }
 
 /// Every byte is escaped, so none can be taken for syntax.
