@@ -38,6 +38,6 @@ impl Filters {
     }
 }
 
-fn commas<S: Serializer>(words: &[impl ToString], to: S) -> Result<S::Ok, S::Error> {
+pub fn commas<S: Serializer>(words: &[impl ToString], to: S) -> Result<S::Ok, S::Error> {
     to.serialize_str(&words.iter().map(|word| word.to_string().trim().to_owned()).collect::<Vec<_>>().join(","))
 }

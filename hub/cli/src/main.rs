@@ -1,5 +1,6 @@
 //! The `tenko` binary.
 
+mod aop_api;
 mod client;
 mod commands;
 mod config;

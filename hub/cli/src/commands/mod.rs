@@ -12,6 +12,7 @@ mod hook;
 mod notify;
 mod replay;
 mod run;
+mod runs;
 mod send;
 mod serve;
 mod show;
@@ -31,6 +32,7 @@ pub enum Command {
     Agents(agents::Args),
     Show(show::Args),
     Watch(watch::Args),
+    Runs(runs::Args),
     Sources(sources::Args),
     Findings(findings::Args),
     Ack(ack::Args),
@@ -60,6 +62,7 @@ impl Command {
             Self::Agents(args) => agents::run(args),
             Self::Show(args) => show::run(args),
             Self::Watch(args) => watch::run(args),
+            Self::Runs(args) => runs::run(args),
             Self::Sources(args) => sources::run(args),
             Self::Findings(args) => findings::run(args),
             Self::Ack(args) => ack::run(args),

@@ -125,6 +125,7 @@ async fn serve(
     }
     let mut routes = http::routes();
     routes.extend(otlp::routes());
+    routes.extend(crate::aop_api::routes());
     let answering = http::serve(hub.clone(), listener, access, routes, Router::new());
     let stopped = stop.clone().cancelled_owned();
     parts.spawn(async {

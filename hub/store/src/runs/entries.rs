@@ -1,6 +1,6 @@
 //! Reading a run's events and operations.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, ops::RangeInclusive};
 
 use redb::{ReadOnlyTable, ReadableTable};
 use schemars::JsonSchema;
@@ -27,6 +27,10 @@ pub struct EntryQuery {
     pub outcome: List<Outcome>,
     /// Only those with the fingerprint of an earlier one, or only the others.
     pub repeated: Option<bool>,
+    /// Only those from this time on.
+    pub since: Option<Time>,
+    /// Only those up to and including this time.
+    pub until: Option<Time>,
     /// Include large details too, as far as the page has room.
     pub whole: bool,
     pub limit: Limit,
@@ -64,8 +68,12 @@ impl History {
                 *roles.entry(role).or_default() += count;
             }
         }
+        let span = query.since.unwrap_or(Time(i64::MIN))..=query.until.unwrap_or(Time(i64::MAX));
+        if query.since.or(query.until).is_some() {
+            total = reader.count(&wanted, &span)?;
+        }
         let end = query.offset.saturating_add(query.limit.0).min(total as usize);
-        let numbers = if query.offset < end { reader.newest(&wanted, end)? } else { Vec::new() };
+        let numbers = if query.offset < end { reader.newest(&wanted, &span, end)? } else { Vec::new() };
         let mut room = if query.whole { limits::PAGE_DETAIL_BYTES } else { 0 };
         let page = numbers.into_iter().skip(query.offset);
         let entries = page.map(|(_, number)| reader.entry(number, &mut room)).collect::<Result<_>>()?;
@@ -88,6 +96,11 @@ impl History {
         let mut room = usize::MAX;
         is_listed.then(|| reader.entry(number, &mut room)).transpose()
     }
+}
+
+/// `wanted` is by facet.
+fn fits((time, facet): &(Time, u16), wanted: &[bool], span: &RangeInclusive<Time>) -> bool {
+    wanted.get(usize::from(*facet)) == Some(&true) && span.contains(time)
 }
 
 struct Reader {
@@ -116,15 +129,27 @@ impl Reader {
         })
     }
 
-    /// The times and numbers of the `count` newest rows whose facets are wanted, in order.
-    fn newest(&self, wanted: &[bool], count: usize) -> Result<Vec<(Time, u64)>> {
+    fn count(&self, wanted: &[bool], span: &RangeInclusive<Time>) -> Result<u64> {
+        let mut count = 0;
+        for stored in self.index.range((self.id, 0)..(self.id + 1, 0))?.rev() {
+            let chunk: Chunk = codec::decode(stored?.1.value())?;
+            count += chunk.rows.iter().filter(|row| fits(row, wanted, span)).count() as u64;
+            if chunk.latest_before < Some(*span.start()) {
+                break;
+            }
+        }
+        Ok(count)
+    }
+
+    /// The times and numbers of the `count` newest rows that fit, in order.
+    fn newest(&self, wanted: &[bool], span: &RangeInclusive<Time>, count: usize) -> Result<Vec<(Time, u64)>> {
         let mut found = Vec::new();
         let mut look_at = count;
         for stored in self.index.range((self.id, 0)..(self.id + 1, 0))?.rev() {
             let (key, stored) = stored?;
             let chunk: Chunk = codec::decode(stored.value())?;
             let rows = chunk.rows.iter().enumerate().rev();
-            let rows = rows.filter(|(_, (_, facet))| wanted.get(usize::from(*facet)) == Some(&true));
+            let rows = rows.filter(|(_, row)| fits(row, wanted, span));
             found.extend(rows.map(|(row, (time, _))| (*time, key.value().1 * CHUNK_ROWS + row as u64)));
             if found.len() >= look_at {
                 if found.iter().filter(|(time, _)| Some(*time) >= chunk.latest_before).count() >= count {

@@ -157,13 +157,15 @@ fn pruning_leaves_nothing_of_an_old_run_and_all_of_a_new_one() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 12, rng_seed: RngSeed::Fixed(3), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 20, rng_seed: RngSeed::Fixed(3), ..ProptestConfig::default() })]
 
     #[test]
     fn pages_match_a_sorted_list(
         rows in prop::collection::vec((0..3u8, any::<bool>(), prop_oneof![50 => Just(0i64), 1 => -3000..3000i64]), 1..3000),
         commit in 200..1500usize,
-        offset in 0..900usize,
+        offset in prop_oneof![Just(0), 0..900usize],
+        since in prop::option::of(0..600i64),
+        until in prop::option::of(400..1500i64),
     ) {
         let store = Store::new();
         let rows: Vec<_> = (0..).zip(rows).map(|(n, (name, ok, skew))| (n / 2 + skew, n as u64, name, ok)).collect();
@@ -174,9 +176,11 @@ proptest! {
             store.log(1, rows.iter().map(event));
         }
         let mut model: Vec<_> = rows.iter().filter(|row| row.2 != 1 && row.3).collect();
+        model.retain(|row| since.is_none_or(|since| row.0 >= since) && until.is_none_or(|until| row.0 <= until));
+        let (since, until) = (since.map(Time), until.map(Time));
         model.sort_by(|a, b| b.cmp(a));
         let name = List(vec!["0".to_owned(), "2".to_owned()]);
-        let query = EntryQuery { name, outcome: List(vec![Outcome::Ok]), offset, ..EntryQuery::default() };
+        let query = EntryQuery { name, outcome: List(vec![Outcome::Ok]), since, until, offset, ..EntryQuery::default() };
         let page = store.page(Section::Events, query);
         let details: Vec<_> = page.entries.iter().map(|it| it.detail.as_ref().unwrap().to_string()).collect();
         prop_assert_eq!(details, model.iter().skip(offset).take(100).map(|row| row.1.to_string()).collect::<Vec<_>>());
