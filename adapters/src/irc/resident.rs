@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use tenko_schemas::{Event, Seconds, State, Text, Time, clip, limits};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::wire::{Origin, Presence, Row};
+use crate::loose::fit_name;
 
 /// A push that is this many seconds behind the last row is no straggler: its server's clock was set back.
 const CLOCK_STEP: f64 = 10.0;
@@ -288,15 +288,7 @@ impl Resident {
             tokens_out: tokens_out.filter(|count| *count <= limits::COUNT),
             labels: Some([("server", Text::clipped(&self.home, limits::LABEL_BYTES))].into_iter().collect()),
             age: Some(out.now.0 - self.seen.0).filter(|age| *age > 0).map(Seconds::from_millis),
-            ..Event::status(agent_name(nick), state)
+            ..Event::status(fit_name(nick.to_owned()), state)
         }
     }
-}
-
-/// A nick that is too long for an agent's name still gets one of its own.
-fn agent_name(nick: &str) -> String {
-    if nick.len() <= limits::NAME_BYTES {
-        return nick.to_owned();
-    }
-    format!("{}~{:016x}", clip(nick, limits::NAME_BYTES - 17), xxh3_64(nick.as_bytes()))
 }
