@@ -1,6 +1,7 @@
 //! Benchmarks of the built `tenko`: `tests/bench/run [SECTION…]`. One module a section.
 
 mod alerts;
+mod aop;
 mod coding_agents;
 mod extremes;
 mod fleet;
@@ -31,6 +32,7 @@ const SECTIONS: &[Section] = &[
     ("shapes", || shapes::run().boxed_local()),
     ("overload", || extremes::overload().boxed_local()),
     ("rest", || extremes::rest().boxed_local()),
+    ("aop", || aop::run().boxed_local()),
     ("board", || systems::board().boxed_local()),
     ("hook", || coding_agents::hook().boxed_local()),
     ("otlp", || coding_agents::otlp().boxed_local()),

@@ -1,9 +1,9 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use tenko_harness::{Hub, Instar, Process, ago, command};
+use tenko_harness::{Hub, Instar, Process, ago};
 
-use super::{adapter, some_polls, source, timeline, wait_for_activities, wait_for_state};
+use super::{adapter, files_under, some_polls, source, timeline, wait_for_activities, wait_for_state};
 
 fn watch(hub: &Hub, more: &[&str]) -> Process {
     adapter(hub, "instar", &[&["--root", hub.scratch().join("agents/*").to_str().unwrap()], more].concat())
@@ -11,13 +11,6 @@ fn watch(hub: &Hub, more: &[&str]) -> Process {
 
 fn project(hub: &Hub, name: &str) -> Instar {
     Instar::new(hub.scratch().join("agents").join(name), name)
-}
-
-/// Every file's name, content and times of change.
-async fn snapshot(hub: &Hub) -> String {
-    let mut find = command("find");
-    find.arg(hub.scratch().join("agents")).args(["-printf", "%p %s %T@ %C@\n"]);
-    tenko_harness::run(find).await.success()
 }
 
 #[tokio::test]
@@ -59,7 +52,7 @@ async fn each_situation_is_told_apart_and_no_file_is_touched() {
         }
         projects.push(project);
     }
-    let before = snapshot(&hub).await;
+    let before = files_under(&hub.scratch().join("agents")).await;
     let _adapter = watch(&hub, &["--wake-timeout", "5m"]);
     for (name, state, health, native) in expected {
         let agent = hub.wait_for_health(&format!("instar/{name}"), health).await;
@@ -67,7 +60,7 @@ async fn each_situation_is_told_apart_and_no_file_is_touched() {
     }
     some_polls(&hub, "instar").await;
     assert_eq!(hub.get("/v1/summary").await["attention"], 3);
-    assert_eq!(snapshot(&hub).await, before);
+    assert_eq!(files_under(&hub.scratch().join("agents")).await, before);
 }
 
 #[tokio::test]

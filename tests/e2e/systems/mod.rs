@@ -1,11 +1,12 @@
-//! instar, the board, `tenko run` and boxmaker, each against a stand-in.
+//! AOP, instar, the board, `tenko run` and boxmaker, each against a stand-in.
 
+mod aop;
 mod board;
 mod instar;
 mod run;
 mod secrets;
 
-use std::process::Command;
+use std::{path::Path, process::Command};
 
 use serde_json::Value;
 use tenko_harness::{Board, Hub, Process, tenko, wait_for};
@@ -56,4 +57,11 @@ async fn wait_for_activities(hub: &Hub, agent: &str, expected: &[&str]) {
         if names == expected { Ok(()) } else { Err(names) }
     })
     .await;
+}
+
+/// Every file's name, size and times of change.
+async fn files_under(folder: &Path) -> String {
+    let mut find = tenko_harness::command("find");
+    find.arg(folder).args(["-printf", "%p %s %T@ %C@\n"]);
+    tenko_harness::run(find).await.success()
 }

@@ -1,5 +1,6 @@
 //! Starts real hubs and servers for tests and benchmarks. Whatever goes wrong here panics, and so fails the test.
 
+mod aop;
 mod board;
 mod hub;
 mod instar;
@@ -14,6 +15,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use aop::Aop;
 pub use board::Board;
 pub use hub::{Hub, HubBuilder, http_client, json_lines};
 pub use instar::Instar;
