@@ -9,6 +9,7 @@ pub mod limits;
 mod lines;
 mod policy;
 pub mod record;
+pub mod report;
 pub mod runs;
 pub mod subjects;
 mod text;

@@ -179,6 +179,16 @@ words! {
     }
 }
 
+words! {
+    /// What a report has one row for.
+    ReportBy {
+        #[default]
+        Agent = "agent",
+        Role = "role",
+        Source = "source",
+    }
+}
+
 impl Kind {
     pub fn is_about_an_agent(self) -> bool {
         matches!(self, Self::Status | Self::Heartbeat | Self::Activity | Self::Usage)

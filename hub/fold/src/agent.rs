@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tenko_schemas::{ChangeId, Event, State, Text, Time, WaitingOn};
 
 use crate::{
-    SourceId, Told, Totals,
+    Recorded, SourceId, Told, Totals,
     budgets::Spent,
     clock::Clock,
     health::Quiet,
@@ -33,8 +33,7 @@ pub struct Agent {
     /// The heads of its chains in history; 0 for none.
     pub last_change: u64,
     pub last_note: u64,
-    /// The totals that history has.
-    pub recorded: Totals,
+    pub recorded: Recorded,
     pub(crate) thresholds: Thresholds,
     pub(crate) first_seen: i64,
     pub(crate) seen: i64,

@@ -6,13 +6,13 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use tenko_schemas::{Change, ChangeId, ChangeKind, Finding, Time, Was};
 
-use crate::{Profile, Status, Told, Totals};
+use crate::{Profile, Spend, Status, Told};
 
 #[derive(Clone, Debug)]
 pub enum Entry {
     Change(Arc<ChangeRecord>),
     Note(Note),
-    /// At most one a minute for each agent, and one when it is archived.
+    /// At most one a minute for each agent and source, and one when an agent is archived.
     Spend(Spend),
     Run(RunEvent),
 }
@@ -100,15 +100,6 @@ pub enum NoteBody {
     Activity { name: CompactString, ok: Option<bool>, run: Option<Box<str>>, detail: Option<Box<str>> },
     /// The task, step or holdings changed.
     Status(Arc<Status>),
-}
-
-/// An agent's totals rose from `before` to `after` in the minute up to `time`.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Spend {
-    pub time: Time,
-    pub agent_number: u64,
-    pub before: Totals,
-    pub after: Totals,
 }
 
 /// An event of kind `run` or `operation`, or an activity with a `run`, that is no duplicate.

@@ -14,8 +14,6 @@ use crate::{
     timers::Timers,
 };
 
-const MINUTE: i64 = 60_000;
-
 /// Everything beside the view can be worked out from it, and has no say in what the fold concludes.
 #[derive(Default)]
 pub struct Fold {
@@ -41,7 +39,7 @@ impl Fold {
         for (slot, agent) in view.fleet.with_health(Health::OF_AGENTS) {
             let deadlines = view.deadlines(agent);
             timers.wake_by(slot, agent.next_verdict(&deadlines).0.min(deadlines.archive));
-            spenders.extend((agent.totals != agent.recorded).then_some(slot));
+            spenders.extend((agent.totals != agent.recorded.totals).then_some(slot));
         }
         let source_ids = view.sources().map(|(id, source)| (source.name.clone(), id)).collect();
         Ok(Self { index: Index::of(&view.fleet), source_ids, timers, spenders, view, ..Self::default() })
@@ -68,9 +66,7 @@ impl Fold {
     /// Opens the record `seq`, which the log stamped with `time`.
     pub fn begin<'a>(&'a mut self, seq: u64, time: Time, past: &'a mut dyn Past) -> Step<'a> {
         let mut step = Step { fold: self, past, due: Vec::new(), vouched: Vec::new(), ticked: false, last_source: 0 };
-        if time.0.div_euclid(MINUTE) != step.fold.view.now().0.div_euclid(MINUTE) {
-            step.record_spending();
-        }
+        step.close_minute(time);
         let core = step.core();
         core.seq = seq;
         core.clock.advance(time);
@@ -189,7 +185,12 @@ impl Step<'_> {
         if !source_ids.contains_key(name) && core.sources.len() < limits::SOURCES {
             source_ids.insert(name.into(), core.sources.len() as SourceId);
             let told = Told { since: core.clock.now, ..Told::default() };
-            core.sources.push(Arc::new(Source { name: name.into(), told, ..Source::default() }));
+            core.sources.push(Arc::new(Source {
+                name: name.into(),
+                first_seen: told.since,
+                told,
+                ..Source::default()
+            }));
         }
         self.last_source = *source_ids.get(name)?;
         Some(self.last_source)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tenko_schemas::{Event, Kind, Seconds, limits};
 
 use crate::{
-    Agent, Entry, Fold, Note, NoteBody, Profile, Slot, SourceId, Spend, Status, Step, Totals, View, agent::boxed,
+    Agent, Entry, Fold, Note, NoteBody, Profile, Slot, SourceId, Status, Step, Totals, View, agent::boxed,
     clock::Clock, source::host_hash,
 };
 
@@ -47,7 +47,7 @@ impl Step<'_> {
         agent.lift_verdicts(clock);
         let has_spent = effect.spent != Totals::default();
         if has_spent {
-            self.fold.spenders.extend((agent.totals == agent.recorded).then_some(slot));
+            self.fold.spenders.extend((agent.totals == agent.recorded.totals).then_some(slot));
             agent.totals.add(&effect.spent);
         }
         // What follows old news in the same record may show that the agent was well all along.
@@ -107,23 +107,6 @@ impl Step<'_> {
             at: event.at,
             body,
         }));
-    }
-
-    pub(crate) fn record_spending(&mut self) {
-        let mut spenders = std::mem::take(&mut self.fold.spenders);
-        spenders.sort_unstable();
-        for slot in spenders {
-            self.record_spend(slot);
-        }
-    }
-
-    pub(crate) fn record_spend(&mut self, slot: Slot) {
-        let time = self.fold.view.now();
-        if let Some(agent) = self.fold.view.fleet.entry(slot).as_mut().filter(|agent| agent.totals != agent.recorded) {
-            let before = std::mem::replace(&mut agent.recorded, agent.totals);
-            let agent_number = agent.first_change.number;
-            self.past.record(Entry::Spend(Spend { time, agent_number, before, after: agent.totals }));
-        }
     }
 }
 

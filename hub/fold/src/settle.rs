@@ -25,7 +25,7 @@ impl Step<'_> {
     pub(crate) fn judge(&mut self, slot: Slot) {
         self.settle(slot, true, false);
         if self.fold.view.fleet.get(slot).is_some_and(|agent| agent.archived) {
-            self.record_spend(slot);
+            self.record_spend(slot, self.fold.view.now(), true);
             let Fold { view, index, .. } = self.fold;
             if let Some(agent) = index.remove(&mut view.fleet, slot) {
                 self.past.archive(&view.source(agent.source).name, agent);

@@ -6,7 +6,7 @@ use tenko_schemas::{Time, spoken_duration};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
-    Counts, Told, Totals,
+    Counts, Recorded, Told, Totals,
     clock::{Clock, Gap},
 };
 
@@ -49,6 +49,8 @@ pub struct Source {
     pub counts: Counts,
     /// With those of its archived agents.
     pub totals: Totals,
+    pub recorded: Recorded,
+    pub first_seen: Time,
     pub events: u64,
     pub refused: u64,
     pub last_refusal: Option<String>,

@@ -6,6 +6,7 @@ use tenko_fold::{ChangeRecord, Entry, Note};
 use crate::{
     Result,
     journal::{Appender, Blocks, Journal},
+    lookback::Indexes,
     runs,
 };
 
@@ -15,12 +16,14 @@ const NOTES: Blocks = Blocks::new("notes");
 pub struct HistoryWriter {
     changes: Appender,
     notes: Appender,
+    indexes: Indexes,
 }
 
 impl HistoryWriter {
     /// Makes the tables that are missing.
     pub fn open(transaction: &WriteTransaction) -> Result<Self> {
-        let mut writer = Self { changes: Appender::new(CHANGES), notes: Appender::new(NOTES) };
+        let indexes = Indexes::open(transaction)?;
+        let mut writer = Self { indexes, changes: Appender::new(CHANGES), notes: Appender::new(NOTES) };
         writer.write(transaction, &[])?;
         Ok(writer)
     }
@@ -36,6 +39,7 @@ impl HistoryWriter {
             _ => None,
         });
         self.notes.append(transaction, notes)?;
+        self.indexes.write(transaction, entries)?;
         let run_events = entries.iter().filter_map(|entry| match entry {
             Entry::Run(event) => Some(event),
             _ => None,

@@ -10,6 +10,7 @@ mod error;
 mod filter;
 mod history;
 mod journal;
+mod lookback;
 mod past;
 mod projection;
 mod runs;
@@ -21,6 +22,9 @@ pub use checkpoint::{FORMAT, Position};
 pub use error::{Error, Result};
 pub use filter::{Filter, Limit, List, Sieve, Subject};
 pub use history::History;
+pub use lookback::{
+    Curve, Lookback, ReportQuery, Rise, Stretch, Tallied, Turn, When, coarsen_spending, prune_lookback,
+};
 pub use projection::{Projection, Record};
 pub use runs::{EntryQuery, RunQuery, prune_runs};
 pub use timeline::TimelinePaging;
