@@ -1,5 +1,7 @@
 //! One log gives one list of changes, however it is folded.
 
+mod lookback;
+
 use std::{fs, path::Path};
 
 use proptest::{collection::vec, option, prelude::*, sample::select, test_runner::RngSeed};
