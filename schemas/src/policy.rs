@@ -16,6 +16,8 @@ pub struct Policy {
     pub expectations: Vec<Expectation>,
     /// Sources that may go silent with no alarm.
     pub intermittent: Vec<String>,
+    /// For how long history, ids and archived agents are kept: 90 days, unless it is given.
+    pub keep_history: Option<Seconds>,
 }
 
 /// How often an agent reports, and how long it may fail to.
@@ -135,6 +137,9 @@ impl Policy {
             if expectation.selector() == Selector::default() {
                 return Err(format!("[[expect]] {number}: give a source, a role or an agent pattern"));
             }
+        }
+        if self.keep_history.is_some_and(|kept| kept < Seconds(3600.0)) {
+            return Err("`keep_history` is at least an hour; give it a unit, as in \"90d\"".into());
         }
         if self.budgets.len().max(self.expectations.len()) > limits::BUDGETS {
             return Err(format!("at most {} each of [[budget]] and [[expect]]", limits::BUDGETS));

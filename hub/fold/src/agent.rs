@@ -26,6 +26,8 @@ pub struct Agent {
     pub totals: Totals,
     pub last_seen_at: Time,
     pub last_progress_at: Time,
+    /// When it last went into the archive.
+    pub archived_at: Time,
     /// What the latest change said of it.
     pub told: Told,
     /// The change that announced it. Its number stands for the agent in history.

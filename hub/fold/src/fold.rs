@@ -167,7 +167,8 @@ impl Step<'_> {
             return true;
         }
         let Some(id) = event.id.as_ref().filter(|id| !id.is_empty()) else { return false };
-        !self.past.note_id(key(&[&event.source, event.agent.as_deref().unwrap_or(""), id]), self.fold.view.now())
+        let key = key(&[&event.source, event.agent.as_deref().unwrap_or(""), id]);
+        !self.past.note_id(key, self.fold.view.now(), self.fold.view.horizon())
     }
 
     fn record_run_event(&mut self, json: &[u8]) {

@@ -13,6 +13,7 @@ mod findings;
 mod fleet;
 mod fold;
 mod health;
+mod horizon;
 mod incident;
 mod operator;
 mod past;

@@ -1,14 +1,14 @@
 //! What is too much for the fold's memory.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use tenko_schemas::Time;
 
 use crate::{Agent, Entry};
 
 /// Keys are 128-bit hashes of the source and the names within it.
 pub trait Past {
-    /// Notes an event's id. False if it was noted before.
-    fn note_id(&mut self, key: u128, now: Time) -> bool;
+    /// Notes an event's id. False if it was noted before, at `horizon` or later.
+    fn note_id(&mut self, key: u128, now: Time, horizon: Time) -> bool;
 
     /// Moves a cursor on. False if it is already at `position` or beyond.
     fn advance_cursor(&mut self, key: u128, position: u64) -> bool;
@@ -24,7 +24,7 @@ pub trait Past {
 /// A past that lasts as long as the process, for replays.
 #[derive(Default)]
 pub struct MemoryPast {
-    ids: HashSet<u128>,
+    ids: HashMap<u128, Time>,
     cursors: HashMap<u128, u64>,
     archived: HashMap<(String, String), Agent>,
     /// For the caller to take.
@@ -32,8 +32,12 @@ pub struct MemoryPast {
 }
 
 impl Past for MemoryPast {
-    fn note_id(&mut self, key: u128, _: Time) -> bool {
-        self.ids.insert(key)
+    fn note_id(&mut self, key: u128, now: Time, horizon: Time) -> bool {
+        let is_new = self.ids.get(&key).is_none_or(|seen| *seen < horizon);
+        if is_new {
+            self.ids.insert(key, now);
+        }
+        is_new
     }
 
     fn advance_cursor(&mut self, key: u128, position: u64) -> bool {

@@ -85,7 +85,7 @@ impl Step<'_> {
         if index.count(fleet) >= limits::AGENTS {
             return None;
         }
-        let archived = self.past.unarchive(&event.source, name);
+        let archived = self.past.unarchive(&event.source, name).filter(|it| it.archived_at >= core.horizon.time);
         let mut agent = archived.unwrap_or_else(|| Agent::new(name, source, &core.clock, age));
         agent.thresholds = rules.thresholds(&event.source, &agent);
         let slot = index.insert(fleet, agent);

@@ -27,7 +27,8 @@ impl Step<'_> {
         if self.fold.view.fleet.get(slot).is_some_and(|agent| agent.archived) {
             self.record_spend(slot, self.fold.view.now(), true);
             let Fold { view, index, .. } = self.fold;
-            if let Some(agent) = index.remove(&mut view.fleet, slot) {
+            if let Some(mut agent) = index.remove(&mut view.fleet, slot) {
+                agent.archived_at = view.now();
                 self.past.archive(&view.source(agent.source).name, agent);
             }
         }

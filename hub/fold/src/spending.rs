@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tenko_schemas::Time;
 
-use crate::{Entry, Slot, SourceId, Step, Totals};
+use crate::{Entry, Slot, SourceId, Step, Totals, View};
 
 pub const MINUTE: i64 = 60_000;
 
@@ -47,6 +47,8 @@ impl Step<'_> {
         if next.0.div_euclid(MINUTE) == minute {
             return;
         }
+        let View { core, rules, .. } = &mut self.fold.view;
+        core.horizon.advance(next, rules.policy.keep_history);
         let end = Time((minute + 1) * MINUTE);
         let mut spenders = std::mem::take(&mut self.fold.spenders);
         spenders.sort_unstable();

@@ -8,7 +8,7 @@ use tenko_schemas::{ChangeId, Health, Policy, Time};
 
 use crate::{
     Agent, Counts, Source, SourceId, Totals, budgets::Spent, clock::Clock, expectations::Attendance, findings::Raised,
-    fleet::Fleet, operator::Muting, rules::Rules,
+    fleet::Fleet, horizon::Horizon, operator::Muting, rules::Rules,
 };
 
 /// All of the state but the agents.
@@ -23,6 +23,7 @@ pub struct Core {
     pub events: u64,
     pub refused: u64,
     pub(crate) clock: Clock,
+    pub(crate) horizon: Horizon,
     pub(crate) sources: Vec<Arc<Source>>,
     /// By source and key.
     pub(crate) findings: Arc<BTreeMap<(CompactString, String), Raised>>,
@@ -62,6 +63,11 @@ impl View {
     /// The latest record's timestamp.
     pub fn now(&self) -> Time {
         self.core.clock.now
+    }
+
+    /// History, ids and archived agents from before this are forgotten.
+    pub fn horizon(&self) -> Time {
+        self.core.horizon.time
     }
 
     /// The hubs that are ticking. The first one leads.

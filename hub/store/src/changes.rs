@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tenko_fold::ChangeRecord;
+use tenko_fold::{ChangeRecord, View};
 use tenko_schemas::{ChangeId, ChangeKind, Time, api};
 
 use crate::{Filter, Limit, List, Projection, Result, Subject};
@@ -75,7 +75,8 @@ impl Projection {
     pub fn changes(&self, filter: &Filter, paging: &ChangePaging) -> Result<api::Changes> {
         let (sieve, mut page) = (filter.compile()?, api::Changes { changes: Vec::new(), next: None });
         let Some(after) = paging.after.map_or(Ok(Some(1)), |id| self.number_after(id))? else { return Ok(page) };
-        let since = paging.since.map_or(Ok(1), |since| self.first_change_since(since))?;
+        // The file keeps whole blocks, which end elsewhere on each hub.
+        let since = self.first_change_since(paging.since.unwrap_or_default().max(self.peek(View::horizon)))?;
         let end = paging.until.map_or(Ok(u64::MAX), |until| self.first_change_since(Time(until.0 + 1)))?;
         let mut journal = self.history()?.changes()?;
         let kept = journal.numbers()?;

@@ -31,8 +31,21 @@ impl Position {
     }
 }
 
+/// Where a projection stands in a log, and how it came there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub position: Position,
+    /// The identity of the log; 0 until it has met one.
+    pub log: u64,
+    /// 0 while it is the plain fold of that log. It rises when the projection goes on over a break in the log, and
+    /// of projections that differ, the one with the highest seam stands.
+    pub seam: i64,
+    /// An operator wants it to go on, even on a log that is not its own.
+    pub is_chosen: bool,
+}
+
 /// Reads the checkpoint, or starts a new file.
-pub fn load(transaction: &WriteTransaction) -> Result<(Position, Fold)> {
+pub fn load(transaction: &WriteTransaction) -> Result<(Mark, Fold)> {
     let mut meta = transaction.open_table(META)?;
     let format = meta.get("format")?.map(|stored| codec::decode(stored.value())).transpose()?.unwrap_or(FORMAT);
     if format != FORMAT {
@@ -43,20 +56,15 @@ pub fn load(transaction: &WriteTransaction) -> Result<(Position, Fold)> {
         return Err(Error::damaged("its history is ahead of its agents"));
     }
     let Some(stored) = meta.get("core")? else { return Ok(Default::default()) };
-    let (position, core) = codec::unpack(stored.value())?;
+    let (mark, core) = codec::unpack(stored.value())?;
     let pages = transaction.open_table(PAGES)?;
     let pages = pages.iter()?.map(|row| codec::unpack(row?.1.value())).collect::<Result<_>>()?;
-    Ok((position, Fold::restore(core, pages).map_err(Error::damaged)?))
+    Ok((mark, Fold::restore(core, pages).map_err(Error::damaged)?))
 }
 
-pub fn save(
-    transaction: &WriteTransaction,
-    position: Position,
-    core: Core,
-    pages: Vec<(u32, Arc<Page>)>,
-) -> Result<()> {
+pub fn save(transaction: &WriteTransaction, mark: Mark, core: Core, pages: Vec<(u32, Arc<Page>)>) -> Result<()> {
     let mut meta = transaction.open_table(META)?;
-    meta.insert("core", &*codec::pack(&(position, core))?)?;
+    meta.insert("core", &*codec::pack(&(mark, core))?)?;
     meta.remove(AHEAD)?;
     let mut table = transaction.open_table(PAGES)?;
     // Each page is let go as soon as it is written, so that the fold need not copy it.

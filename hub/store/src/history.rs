@@ -2,12 +2,13 @@
 
 use redb::{ReadTransaction, WriteTransaction};
 use tenko_fold::{ChangeRecord, Entry, Note};
+use tenko_schemas::Time;
 
 use crate::{
     Result,
-    journal::{Appender, Blocks, Journal},
     lookback::Indexes,
     runs,
+    journal::{self, Appender, Blocks, Journal},
 };
 
 const CHANGES: Blocks = Blocks::new("changes");
@@ -55,6 +56,13 @@ pub struct History {
 }
 
 impl History {
+    /// Removes what is older than `before`, in a transaction that follows this history.
+    pub(crate) fn prune(&self, transaction: &WriteTransaction, before: Time) -> Result<()> {
+        journal::cut(transaction, CHANGES, self.changes()?.partition_point(|change| change.id.time < before)?)?;
+        journal::cut(transaction, NOTES, self.notes()?.partition_point(|note| note.logged < before)?)?;
+        Ok(())
+    }
+
     pub(crate) fn changes(&self) -> Result<Journal<ChangeRecord>> {
         Journal::open(&self.transaction, CHANGES)
     }

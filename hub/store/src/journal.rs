@@ -57,6 +57,13 @@ impl Appender {
     }
 }
 
+/// Removes the blocks that lie wholly before the entry `number`.
+pub fn cut(transaction: &WriteTransaction, blocks: Blocks, number: u64) -> Result<()> {
+    let mut table = transaction.open_table(blocks)?;
+    let first_kept = table.range(..=number)?.next_back().transpose()?.map_or(0, |(first, _)| first.value());
+    Ok(table.retain_in(..first_kept, |_, _| false)?)
+}
+
 /// The reading end. It keeps the block that it read last.
 pub struct Journal<T> {
     table: ReadOnlyTable<u64, &'static [u8]>,

@@ -7,6 +7,7 @@ mod changes;
 mod checkpoint;
 mod codec;
 mod error;
+mod file;
 mod filter;
 mod history;
 mod journal;
@@ -14,11 +15,13 @@ mod lookback;
 mod past;
 mod projection;
 mod runs;
+mod prune;
+mod snapshot;
 mod timeline;
 
 pub use agents::{AgentPaging, Sort};
 pub use changes::ChangePaging;
-pub use checkpoint::{FORMAT, Position};
+pub use checkpoint::{FORMAT, Mark, Position};
 pub use error::{Error, Result};
 pub use filter::{Filter, Limit, List, Sieve, Subject};
 pub use history::History;
@@ -26,5 +29,6 @@ pub use lookback::{
     Curve, Lookback, ReportQuery, Rise, Stretch, Tallied, Turn, When, coarsen_spending, prune_lookback,
 };
 pub use projection::{Projection, Record};
-pub use runs::{EntryQuery, RunQuery, prune_runs};
+pub use runs::{EntryQuery, RunQuery};
+pub use snapshot::{Snapshot, resume, unpack};
 pub use timeline::TimelinePaging;

@@ -14,7 +14,7 @@ use crate::{Error, Result, codec};
 
 /// When each id was first seen.
 pub const IDS: TableDefinition<u128, i64> = TableDefinition::new("ids");
-const CURSORS: TableDefinition<u128, u64> = TableDefinition::new("cursors");
+pub const CURSORS: TableDefinition<u128, u64> = TableDefinition::new("cursors");
 /// By `source/agent`.
 pub const ARCHIVE: TableDefinition<&str, &[u8]> = TableDefinition::new("archive");
 
@@ -109,12 +109,16 @@ pub fn archive_key(source: &str, agent: &str) -> String {
 }
 
 impl Past for StoredPast {
-    fn note_id(&mut self, key: u128, now: Time) -> bool {
-        if self.fresh.ids.contains_key(&key) || self.saving.ids.contains_key(&key) {
-            return false;
+    fn note_id(&mut self, key: u128, now: Time, horizon: Time) -> bool {
+        let seen = self.fresh.ids.get(&key).or_else(|| self.saving.ids.get(&key)).copied().or_else(|| {
+            let stored = self.tables.ids.get(key).map(|found| found.map(|seen| seen.value()));
+            self.unless_failed(stored)
+        });
+        let is_new = seen.is_none_or(|seen| seen < horizon.0);
+        if is_new {
+            self.fresh.ids.insert(key, now.0);
         }
-        let stored = self.tables.ids.get(key).map(|found| found.map(drop));
-        self.unless_failed(stored).is_none() && self.fresh.ids.insert(key, now.0).is_none()
+        is_new
     }
 
     fn advance_cursor(&mut self, key: u128, position: u64) -> bool {

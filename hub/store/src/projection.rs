@@ -3,20 +3,26 @@
 //! History is committed without a sync whenever it piles up or someone reads it. A crash undoes those commits, back
 //! to the last checkpoint: one synced transaction with the agents, the history so far and the log position.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{MappedRwLockReadGuard, Mutex, MutexGuard, RwLock, RwLockReadGuard};
 use redb::{Database, Durability, ReadableDatabase};
 use tenko_fold::{Agent, Fold, View};
 use tenko_schemas::record;
 
 use crate::{
-    Error, History, Position, Result, checkpoint,
+    Error, History, Mark, Position, Result, checkpoint, file,
     history::HistoryWriter,
     past::{StoredPast, Tables, Unsaved, archive_key},
+    prune::Pruner,
 };
 
-const CACHE_BYTES: usize = 16 << 20;
+/// A larger file would hold up the start. It is verified with each snapshot.
+const VERIFIED_BYTES: u64 = 1 << 30;
 /// About what an entry takes in memory, apart from its text.
 const ENTRY_BYTES: usize = 400;
 /// Past these the saving thread has work; past four times as much, the fold waits for it.
@@ -34,30 +40,104 @@ pub struct Record<'a> {
 pub(crate) struct Live {
     pub fold: Fold,
     pub past: StoredPast,
-    position: Position,
-    saved: Position,
+    mark: Mark,
+    saved: Mark,
     unwritten_bytes: usize,
 }
 
-pub struct Projection {
-    pub(crate) live: Mutex<Live>,
-    /// Taken before `live`. `None` after a failure: what is in memory may no longer follow from the file.
-    writer: Mutex<Option<HistoryWriter>>,
-    database: Database,
+struct Writer {
+    history: HistoryWriter,
+    pruner: Pruner,
 }
 
-impl Projection {
-    pub fn open(file: &Path) -> Result<Self> {
-        let database = Database::builder().set_cache_size(CACHE_BYTES).create(file)?;
+/// Its locks are taken in the order of its fields.
+pub struct Projection {
+    pub(crate) path: PathBuf,
+    writer: Mutex<Writer>,
+    /// `None` if it could not be opened anew.
+    database: RwLock<Option<Database>>,
+    pub(crate) live: Mutex<Live>,
+    /// What is in memory may no longer follow from the file, so nothing more is written.
+    failure: Mutex<Option<Error>>,
+}
+
+fn load(path: &Path) -> Result<(Writer, Database, Live)> {
+    file::warily(|| {
+        let file = file::for_writing(path)?;
+        let verify = file.metadata()?.len() <= VERIFIED_BYTES;
+        let database = file::open(file, verify)?;
         let mut transaction = database.begin_write()?;
-        let (position, fold) = checkpoint::load(&transaction)?;
-        let writer = HistoryWriter::open(&transaction)?;
+        let (mark, fold) = checkpoint::load(&transaction)?;
+        let history = HistoryWriter::open(&transaction)?;
         Unsaved::default().save(&transaction)?;
         transaction.set_quick_repair(true);
         transaction.commit()?;
         let past = StoredPast::new(Tables::open(&database.begin_read()?)?);
-        let live = Live { fold, past, position, saved: position, unwritten_bytes: 0 };
-        Ok(Self { live: Mutex::new(live), writer: Mutex::new(Some(writer)), database })
+        let live = Live { fold, past, mark, saved: mark, unwritten_bytes: 0 };
+        Ok((Writer { history, pruner: Pruner::default() }, database, live))
+    })
+}
+
+fn load_or_start_anew(path: &Path) -> Result<(Writer, Database, Live)> {
+    match load(path) {
+        Err(cause) if cause.is_damage() => set_aside(path, &cause.to_string()).and_then(|()| load(path)),
+        loaded => loaded,
+    }
+}
+
+fn set_aside(path: &Path, why: &str) -> Result<()> {
+    if let Some(place) = file::set_aside(path)? {
+        tracing::warn!("the projection is set aside as {}, because {why}", place.display());
+    }
+    Ok(())
+}
+
+impl Projection {
+    /// A damaged file is set aside, and an empty one takes its place.
+    pub fn open(path: &Path) -> Result<Self> {
+        let (writer, database, live) = load_or_start_anew(path)?;
+        let (writer, database, live) = (Mutex::new(writer), RwLock::new(Some(database)), Mutex::new(live));
+        Ok(Self { path: path.to_owned(), writer, database, live, failure: Mutex::default() })
+    }
+
+    /// Why nothing is written until [`Self::mend`] is called.
+    pub fn failure(&self) -> Option<Error> {
+        self.failure.lock().as_ref().map(Error::repeat)
+    }
+
+    pub(crate) fn fail(&self, cause: &Error) {
+        self.failure.lock().get_or_insert_with(|| cause.repeat());
+    }
+
+    /// After a failure, goes back to the last checkpoint, or to nothing if the file is damaged.
+    pub fn mend(&self) -> Result<()> {
+        let damage = self.failure().filter(Error::is_damage);
+        self.reopen(|| damage.map_or(Ok(()), |cause| set_aside(&self.path, &cause.to_string())))
+    }
+
+    /// Becomes the projection in the file `other`, which is moved. With a reason, this one is set aside and not lost.
+    pub fn replace(&self, other: &Path, set_aside_because: Option<&str>) -> Result<()> {
+        self.reopen(|| {
+            set_aside_because.map_or(Ok(()), |why| set_aside(&self.path, why))?;
+            fs::rename(other, &self.path)?;
+            Ok(File::open(file::folder_of(&self.path))?.sync_all()?)
+        })
+    }
+
+    fn reopen(&self, meanwhile: impl FnOnce() -> Result<()>) -> Result<()> {
+        let mut writer = self.writer.lock();
+        // It fails only if the file has, and then closing makes nothing durable that would be trusted.
+        let _ = self.unless_failed(|| self.save(&mut writer));
+        let mut database = self.database.write();
+        *database = None;
+        let loaded = meanwhile().and_then(|()| load_or_start_anew(&self.path)).inspect_err(|cause| self.fail(cause))?;
+        (*writer, *database, *self.live.lock()) = (loaded.0, Some(loaded.1), loaded.2);
+        *self.failure.lock() = None;
+        Ok(())
+    }
+
+    fn database(&self) -> Result<MappedRwLockReadGuard<'_, Database>> {
+        RwLockReadGuard::try_map(self.database.read(), Option::as_ref).map_err(|_| Error::Failed("it is closed".into()))
     }
 
     /// Folds the log's next record. True if enough has piled up that [`Self::relieve`] should be called soon.
@@ -68,10 +148,8 @@ impl Projection {
         let mut step = live.fold.begin(record.position.seq, record.position.time(), &mut live.past);
         record::decode(record.subject, record.payload, |item| step.apply(item));
         step.end();
-        if let Some(failure) = &live.past.failure {
-            return Err(Error::damaged(failure));
-        }
-        live.position = record.position;
+        live.check().inspect_err(|cause| self.fail(cause))?;
+        live.mark.position = record.position;
         if let new_entries @ 1.. = live.past.entries.len() - entries_before {
             live.unwritten_bytes += new_entries * ENTRY_BYTES + record.payload.len();
         }
@@ -91,45 +169,53 @@ impl Projection {
 
     /// Makes all that is folded durable.
     pub fn checkpoint(&self) -> Result<()> {
-        self.with_writer(|writer| {
-            let mut live = self.live.lock();
-            if let Some(failure) = &live.past.failure {
-                return Err(Error::damaged(failure));
-            }
-            if live.position == live.saved {
-                return Ok(());
-            }
-            let (position, (core, pages)) = (live.position, live.fold.checkpoint());
-            let (entries, unsaved) = (live.take_entries(), Arc::new(std::mem::take(&mut live.past.fresh)));
-            live.past.saving = unsaved.clone();
-            drop(live);
+        self.at_checkpoint(|| Ok(())).map(drop)
+    }
 
-            let mut transaction = self.database.begin_write()?;
-            checkpoint::save(&transaction, position, core, pages)?;
-            writer.write(&transaction, &entries)?;
-            unsaved.save(&transaction)?;
-            transaction.set_quick_repair(true);
-            transaction.commit()?;
+    /// Makes a checkpoint, and leaves the file as it is while `read` runs.
+    pub(crate) fn at_checkpoint(&self, read: impl FnOnce() -> Result<()>) -> Result<Mark> {
+        let mut writer = self.writer.lock();
+        let mark = self.unless_failed(|| self.save(&mut writer))?;
+        read().map(|()| mark)
+    }
 
-            let tables = Tables::open(&self.database.begin_read()?)?;
-            let mut live = self.live.lock();
-            (live.past.tables, live.past.saving, live.saved) = (tables, Arc::default(), position);
-            Ok(())
-        })
+    fn save(&self, writer: &mut Writer) -> Result<Mark> {
+        let database = self.database()?;
+        let mut live = self.live.lock();
+        live.check()?;
+        if live.mark == live.saved {
+            return Ok(live.mark);
+        }
+        let (mark, horizon, (core, pages)) = (live.mark, live.fold.view().horizon(), live.fold.checkpoint());
+        let (entries, unsaved) = (live.take_entries(), Arc::new(std::mem::take(&mut live.past.fresh)));
+        live.past.saving = unsaved.clone();
+        drop(live);
+
+        let mut transaction = database.begin_write()?;
+        checkpoint::save(&transaction, mark, core, pages)?;
+        writer.history.write(&transaction, &entries)?;
+        unsaved.save(&transaction)?;
+        writer.pruner.work(&transaction, &History { transaction: database.begin_read()? }, horizon)?;
+        transaction.set_quick_repair(true);
+        transaction.commit()?;
+
+        let tables = Tables::open(&database.begin_read()?)?;
+        let mut live = self.live.lock();
+        (live.past.tables, live.past.saving, live.saved) = (tables, Arc::default(), mark);
+        Ok(mark)
     }
 
     fn write_history(&self) -> Result<()> {
-        self.with_writer(|writer| {
+        let mut writer = self.writer.lock();
+        self.unless_failed(|| {
             let mut live = self.live.lock();
-            if let Some(failure) = &live.past.failure {
-                return Err(Error::damaged(failure));
-            }
+            live.check()?;
             let entries = live.take_entries();
             drop(live);
             if !entries.is_empty() {
-                let mut transaction = self.database.begin_write()?;
+                let mut transaction = self.database()?.begin_write()?;
                 transaction.set_durability(Durability::None)?;
-                writer.write(&transaction, &entries)?;
+                writer.history.write(&transaction, &entries)?;
                 checkpoint::mark_history_ahead(&transaction)?;
                 transaction.commit()?;
             }
@@ -137,18 +223,14 @@ impl Projection {
         })
     }
 
-    fn with_writer(&self, write: impl FnOnce(&mut HistoryWriter) -> Result<()>) -> Result<()> {
-        let mut place = self.writer.lock();
-        let mut writer = place.take().ok_or_else(|| Error::damaged("an earlier write failed"))?;
-        write(&mut writer)?;
-        *place = Some(writer);
-        Ok(())
+    fn unless_failed<T>(&self, write: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.failure().map_or_else(|| file::warily(write), Err).inspect_err(|cause| self.fail(cause))
     }
 
     /// History up to at least the latest record folded.
     pub fn history(&self) -> Result<History> {
         self.write_history()?;
-        Ok(History { transaction: self.database.begin_read()? })
+        Ok(History { transaction: self.database()?.begin_read()? })
     }
 
     /// As [`Self::history`], with the archive up to date too.
@@ -159,9 +241,14 @@ impl Projection {
         self.history()
     }
 
-    /// The latest record folded.
-    pub fn position(&self) -> Position {
-        self.live.lock().position
+    /// Its position is the latest record folded.
+    pub fn mark(&self) -> Mark {
+        self.live.lock().mark
+    }
+
+    /// Gives it another place to go on from. Only the thread that folds may call it.
+    pub fn set_mark(&self, mark: Mark) {
+        self.live.lock().mark = mark;
     }
 
     /// A quick look at the present, during which the fold waits.
@@ -186,6 +273,10 @@ impl Projection {
 }
 
 impl Live {
+    fn check(&self) -> Result<()> {
+        self.past.failure.as_ref().map_or(Ok(()), |failure| Err(failure.repeat()))
+    }
+
     fn take_entries(&mut self) -> Vec<tenko_fold::Entry> {
         self.unwritten_bytes = 0;
         std::mem::take(&mut self.past.entries)

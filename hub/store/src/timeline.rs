@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tenko_fold::{ChangeRecord, Note, NoteBody};
+use tenko_fold::{ChangeRecord, Note, NoteBody, View};
 use tenko_schemas::{
     ChangeKind, Time,
     api::{Timeline, TimelineEntry, TimelineKind},
@@ -31,7 +31,10 @@ impl Projection {
         let (change, note) = paging.cursor.as_deref().map_or(Ok(heads), read_cursor)?;
         let history = self.history()?;
         let (mut changes, mut notes) = (history.changes()?, history.notes()?);
-        let (mut change, mut note) = (changes.get(change)?, notes.get(note)?);
+        let horizon = self.peek(View::horizon);
+        let mut change_at = |number| changes.get(number).map(|change| change.filter(|it| it.id.time >= horizon));
+        let mut note_at = |number| notes.get(number).map(|note| note.filter(|it| it.logged >= horizon));
+        let (mut change, mut note) = (change_at(change)?, note_at(note)?);
         let (mut entries, mut detail_bytes) = (Vec::new(), 0);
         while entries.len() < paging.limit.0 && detail_bytes < DETAIL_BYTES {
             // Old news is announced at the end of its record, after the notes that it brought.
@@ -39,10 +42,10 @@ impl Projection {
                 change.as_ref().is_none_or(|it| note.after_change.max(it.agent_number) >= it.id.number)
             };
             let entry = if let Some(newest) = note.take_if(is_newer) {
-                note = notes.get(newest.previous)?;
+                note = note_at(newest.previous)?;
                 of_note(newest)
             } else if let Some(newest) = change.take() {
-                change = changes.get(newest.previous)?;
+                change = change_at(newest.previous)?;
                 of_change(&newest, change.as_ref())
             } else {
                 break;
