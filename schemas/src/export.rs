@@ -26,11 +26,18 @@ pub fn write_record(to: &mut Vec<u8>, seq: u64, time: Time, subject: &str, paylo
     }
 }
 
+/// One of the lines that come before the records of a trimmed log. Joined, their parts are a snapshot.
+pub fn snapshot_line(time: Time, base64: &str) -> String {
+    format!(r#"{{"time":"{time}","event":null,"snapshot":"{base64}"}}"#) + "\n"
+}
+
 /// Lines in a row with one `seq` are one record.
 #[derive(Deserialize)]
 pub struct Line<'a> {
     pub time: Time,
     pub seq: Option<u64>,
+    #[serde(borrow)]
+    pub snapshot: Option<Text<'a>>,
     #[serde(borrow, deserialize_with = "Option::deserialize")]
     event: Option<&'a RawValue>,
 }

@@ -13,6 +13,9 @@ pub const CHANGES_SUBJECTS: [&str; 3] = ["tenko.changes.>", "tenko.updates.>", "
 /// The stream that holds what each receiver has been told.
 pub const ALERTS_STREAM: &str = "TENKO_ALERTS";
 pub const ALERTS_PREFIX: &str = "tenko.alerts.";
+/// The stream that holds the snapshots behind which the log is trimmed.
+pub const SNAPSHOTS_STREAM: &str = "TENKO_SNAPSHOTS";
+pub const SNAPSHOTS_PREFIX: &str = "tenko.snapshots.";
 
 pub const EVENTS_PREFIX: &str = "tenko.events.";
 /// Events of any source that a hub took over HTTP.

@@ -25,8 +25,7 @@ fn turns(run: &str, lines: usize, newest_age: usize) -> impl Iterator<Item = Val
 
 fn ledger(aop: &Aop, run: &str, count: usize, last: Option<Value>) {
     let hashes: Vec<_> = (0..count).map(|number| format!("{number:064x}")).collect();
-    let response =
-        |number: usize| json!({ "ok": !number.is_multiple_of(20), "data": { "feature_id": "search", "version": number } });
+    let response = |number: usize| json!({ "ok": !number.is_multiple_of(20), "data": { "feature_id": "search", "version": number } });
     let calls = hashes.iter().enumerate().map(|(number, hash)| ("state_patch", &**hash, response(number)));
     aop.ledger(run, "search", &calls.chain(last.map(|it| ("diff", "large", it))).collect::<Vec<_>>());
 }

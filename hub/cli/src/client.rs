@@ -29,6 +29,14 @@ pub struct HubArgs {
 
 impl HubArgs {
     pub fn client(&self) -> anyhow::Result<Client> {
+        self.client_from(reqwest::Client::builder().read_timeout(READ_TIMEOUT))
+    }
+
+    pub fn client_with_no_timeout(&self) -> anyhow::Result<Client> {
+        self.client_from(reqwest::Client::builder())
+    }
+
+    fn client_from(&self, http: reqwest::ClientBuilder) -> anyhow::Result<Client> {
         let base = parse_url(&self.url)?;
         let mut headers = header::HeaderMap::new();
         if let Some(token) = &self.token {
@@ -37,10 +45,9 @@ impl HubArgs {
             bearer.set_sensitive(true);
             headers.insert(header::AUTHORIZATION, bearer);
         }
-        let mut http = reqwest::Client::builder()
+        let mut http = http
             .default_headers(headers)
             .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(READ_TIMEOUT)
             // Following one would turn a POST into a GET.
             .redirect(reqwest::redirect::Policy::none());
         if is_this_machine(&base) {

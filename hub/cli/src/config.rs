@@ -7,13 +7,15 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
+use bytesize::ByteSize;
 use serde::{Deserialize, de::DeserializeOwned};
 use tenko_adapters::{
     Adapter,
     nats::{self, Secret},
 };
 use tenko_alerts::{Alerts, Deadman, DeadmanConfig, Links, NotifyConfig, Receiver};
-use tenko_schemas::{Policy, check_source_name, nearest};
+use tenko_schemas::{Policy, Seconds, check_source_name, nearest};
+use tenko_server::{Settings, log::LEAST_LOG_BYTES};
 use toml::{Table, Value};
 
 /// The flags that say what a hub is. Each is also a key of the config.
@@ -36,6 +38,15 @@ pub struct HubFlags {
     /// Where people open the hub, for the links in notifications [default: its own address]
     #[arg(long, value_name = "URL")]
     pub public_url: Option<String>,
+    /// For how long history is kept [default: 90d]
+    #[arg(long, value_name = "DURATION", help_heading = "Retention")]
+    pub keep_history: Option<Seconds>,
+    /// For how long the log keeps a record at least, unless it fills [default: 7d]
+    #[arg(long, value_name = "DURATION", help_heading = "Retention")]
+    pub keep_log: Option<Seconds>,
+    /// The log's cap. It is trimmed when it is half full [default: 8GiB]
+    #[arg(long, value_name = "SIZE", help_heading = "Retention")]
+    pub log_size: Option<ByteSize>,
     /// The address of the hub's own NATS server, which runs unless --nats names one [default: 127.0.0.1:7421]
     #[arg(long, value_name = "ADDR", help_heading = "NATS")]
     pub nats_listen: Option<String>,
@@ -47,6 +58,7 @@ pub struct HubFlags {
     pub nats: nats::Settings,
 }
 
+const KEEP_LOG: Seconds = Seconds(7.0 * 86_400.0);
 /// The keys that are not flags.
 const TABLES: &[&str] = &["defaults", "rule", "budget", "expect", "source", "notify", "deadman"];
 
@@ -73,7 +85,7 @@ impl Config {
             rules: tables(&mut file, "rule", read)?,
             budgets: tables(&mut file, "budget", read)?,
             expectations: tables(&mut file, "expect", read)?,
-            intermittent: Vec::new(),
+            ..Policy::default()
         };
         let (mut adapters, mut names) = (Vec::new(), HashSet::new());
         for SourceTable { name, intermittent, adapter } in tables(&mut file, "source", SourceTable::read)? {
@@ -81,10 +93,26 @@ impl Config {
             policy.intermittent.extend(intermittent.then(|| name.clone()));
             adapters.extend(adapter.map(|adapter| (name, adapter)));
         }
-        policy.validate().map_err(|cause| anyhow!(cause))?;
         let notify = tables(&mut file, "notify", read)?;
         let deadman = file.remove("deadman").map(read).transpose().context("[deadman]")?;
-        Ok(Self { flags: flags.over(file)?, policy, adapters, notify, deadman })
+        let flags = flags.over(file)?;
+        policy.keep_history = flags.keep_history;
+        policy.validate().map_err(|cause| anyhow!(cause))?;
+        Ok(Self { flags, policy, adapters, notify, deadman })
+    }
+
+    /// For a hub that keeps its files in `data`. Ask before `nats` is pointed at the hub's own server.
+    pub fn hub_settings(&self, data: &Path, receivers: tenko_alerts::Statuses) -> Settings {
+        Settings {
+            data: data.to_owned(),
+            replicas: self.flags.replicas.unwrap_or(1),
+            owns_nats: self.flags.nats.nats.is_none(),
+            log_size: self.flags.log_size.map(|size| size.as_u64()),
+            keep_log: self.flags.keep_log.unwrap_or(KEEP_LOG).duration(),
+            accepts_loss: false,
+            policy: self.policy.clone(),
+            receivers,
+        }
     }
 
     /// For a hub at `address`. Only now are secrets read, so that other commands work without them.
@@ -114,10 +142,14 @@ impl HubFlags {
             ($($($field:ident).+),+) => {$(file.$($field).+ = self.$($field).+.or(file.$($field).+);)+};
         }
         first_given!(public_url);
+        first_given!(keep_history, keep_log, log_size);
         first_given!(config, data, listen, token, nats_listen, replicas, nats.nats, nats.nats_creds, nats.nats_user);
         first_given!(nats.nats_password, nats.nats_token, nats.nats_nkey, nats.nats_ca, nats.nats_cert, nats.nats_key);
         ensure!(file.nats.nats.is_none() || file.nats_listen.is_none(), "give --nats or --nats-listen, and not both");
         ensure!((1..=5).contains(&file.replicas.unwrap_or(1)), "`replicas` takes a number from 1 to 5");
+        let is_in_range = |size: ByteSize| (LEAST_LOG_BYTES..=1 << 49).contains(&size.as_u64());
+        ensure!(file.log_size.is_none_or(is_in_range), "`log_size` takes from 8MiB to 512TiB");
+        ensure!(file.keep_log.is_none_or(|kept| kept >= Seconds(1.0)), "`keep_log` is at least a second");
         Ok(file)
     }
 

@@ -2,11 +2,11 @@
 
 use std::{
     fs::{self, DirBuilder, File, Permissions, TryLockError},
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::Path,
 };
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 
 const PRIVATE: u32 = 0o700;
 /// Set on folders such as /tmp, which are everyone's.
@@ -14,6 +14,20 @@ const STICKY: u32 = 0o1000;
 
 /// Makes the folder if it is missing. It is this process's until the file is dropped.
 pub fn lock(folder: &Path) -> anyhow::Result<File> {
+    try_lock(folder)?.with_context(|| {
+        format!("the data folder {} is in use by another hub; stop it, or name another with --data", folder.display())
+    })
+}
+
+/// A hub could not open the files that another user leaves in its folder.
+pub fn check_owner(folder: &Path) -> anyhow::Result<()> {
+    let is_anothers = folder.metadata().is_ok_and(|found| found.uid() != nix::unistd::geteuid().as_raw());
+    ensure!(!is_anothers, "{} belongs to another user; run this as that user", folder.display());
+    Ok(())
+}
+
+/// `None` if a hub has it.
+pub fn try_lock(folder: &Path) -> anyhow::Result<Option<File>> {
     let unusable = || format!("cannot use {} as the data folder; name another with --data", folder.display());
     DirBuilder::new().recursive(true).mode(PRIVATE).create(folder).with_context(unusable)?;
     let mode = fs::metadata(folder).with_context(unusable)?.permissions().mode();
@@ -25,10 +39,8 @@ pub fn lock(folder: &Path) -> anyhow::Result<File> {
     }
     let lock = File::create(folder.join("hub.lock")).with_context(unusable)?;
     match lock.try_lock() {
-        Ok(()) => Ok(lock),
-        Err(TryLockError::WouldBlock) => {
-            bail!("the data folder {} is in use by another hub; stop it, or name another with --data", folder.display())
-        }
+        Ok(()) => Ok(Some(lock)),
+        Err(TryLockError::WouldBlock) => Ok(None),
         Err(TryLockError::Error(cause)) => Err(cause).with_context(unusable),
     }
 }

@@ -1,12 +1,13 @@
 //! Feeds the log to the fold.
 
-use std::time::Duration;
+use std::{convert::Infallible, sync::atomic::Ordering, time::Duration};
 
-use anyhow::Context;
+use anyhow::ensure;
 
 use crate::{
-    Hub,
+    Hub, Progress, Trouble,
     hub::set,
+    joining::{Stuck, join},
     log::{Delivered, Reader},
 };
 
@@ -14,36 +15,39 @@ use crate::{
 const CHUNK_BYTES: usize = 256 * 1024;
 const RETRY: Duration = Duration::from_millis(200);
 
-/// Ends only if the projection fails. It blocks its thread while it folds.
+/// Ends only if the projection cannot follow this log. It blocks its thread while it folds.
 pub async fn run(hub: &Hub) -> anyhow::Result<()> {
+    let mut trouble = Trouble::default();
     loop {
-        let lost = match open(hub).await {
-            Ok(reader) => follow(hub, reader).await?,
-            Err(cause) => cause,
-        };
-        tracing::debug!("reading the log anew: {lost:#}");
-        tokio::time::sleep(RETRY).await;
+        hub.must_rejoin.store(false, Ordering::Relaxed);
+        let Err(lost) = follow(hub).await;
+        if lost.is::<Stuck>() {
+            return Err(lost);
+        }
+        let is_out = !hub.progress.borrow().joined && hub.log.is_connected();
+        match trouble.news(is_out.then_some(&lost)) {
+            Some(cause) => tracing::warn!("cannot follow the log yet: {cause}"),
+            None => tracing::debug!("reading the log anew: {lost:#}"),
+        }
+        tokio::time::sleep(if is_out { 5 * RETRY } else { RETRY }).await;
     }
 }
 
-async fn open(hub: &Hub) -> anyhow::Result<Reader> {
-    anyhow::ensure!(hub.log.is_connected(), "NATS is away");
-    let log = hub.log.events().await?;
-    let first = Reader::place_after(&log, hub.projection.position()).await?;
-    hub.progress.send_modify(|progress| progress.seq = first - 1);
-    Reader::open(&log, first).await
-}
-
-/// Returns why the reader was lost.
-async fn follow(hub: &Hub, mut reader: Reader) -> anyhow::Result<anyhow::Error> {
+async fn follow(hub: &Hub) -> anyhow::Result<Infallible> {
+    let (log, mut expected) = join(hub).await?;
+    let behind = (log.cached_info().state.last_sequence + 1).saturating_sub(expected);
+    hub.progress.send_modify(|progress| *progress = Progress { seq: expected - 1, behind, joined: true, ..*progress });
+    let mut reader = Reader::open(&log, expected).await?;
     let mut unannounced = 0;
     let mut next = reader.next().await;
     loop {
-        let delivered = match next {
-            Ok(delivered) => delivered,
-            Err(lost) => return Ok(lost),
-        };
-        if hub.projection.fold(delivered.record()).context("the projection has failed")? {
+        let delivered = next?;
+        if delivered.position.seq != expected {
+            ensure!(delivered.position.seq > expected, "the log has gone back to record {}", delivered.position.seq);
+            hub.log.check_not_trimmed(expected).await?;
+        }
+        expected = delivered.position.seq + 1;
+        if hub.projection.fold(delivered.record())? {
             hub.piled_up.notify_one();
         }
         unannounced += delivered.record().payload.len();
@@ -51,9 +55,8 @@ async fn follow(hub: &Hub, mut reader: Reader) -> anyhow::Result<anyhow::Error> 
         if unannounced >= CHUNK_BYTES || !matches!(ready, Some(Ok(_))) {
             unannounced = 0;
             advance(hub, &delivered);
-            if hub.stop.is_cancelled() {
-                return Ok(anyhow::anyhow!("the hub is stopping"));
-            }
+            ensure!(!hub.stop.is_cancelled(), "the hub is stopping");
+            ensure!(!hub.must_rejoin.load(Ordering::Relaxed), "the hub has to find its place again");
         }
         next = match ready {
             Some(ready) => ready,

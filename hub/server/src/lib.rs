@@ -1,13 +1,19 @@
 //! The hub: it writes to the log, folds it, publishes changes and answers over HTTP.
 
+mod disk;
+pub mod files;
 mod follower;
 pub mod http;
 mod hub;
 mod ingest;
+mod joining;
+mod keeper;
 pub mod log;
 mod publisher;
 mod saver;
 mod ticker;
+mod trouble;
 
 pub use hub::{Hub, Progress, Settings};
 pub use ingest::{Batch, Unavailable};
+use trouble::Trouble;

@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Context;
 use tenko_store::Projection;
 use tokio::time::Instant;
 
@@ -19,7 +18,10 @@ pub async fn run(hub: &Arc<Hub>) -> anyhow::Result<()> {
         let _ = tokio::time::timeout_at(due, hub.piled_up.notified()).await;
         let start = Instant::now();
         let work = if start >= due { Projection::checkpoint } else { Projection::relieve };
-        hub.blocking(work).await.context("cannot write the projection")?;
+        if hub.blocking(work).await.is_err() {
+            // The follower mends it, and says what failed.
+            hub.rejoin();
+        }
         if start >= due {
             due = Instant::now() + (start.elapsed() * PAUSE_FACTOR).clamp(LEAST_PAUSE, LONGEST_PAUSE);
         }

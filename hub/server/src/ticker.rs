@@ -1,11 +1,12 @@
 //! Ticks, which prove that senders could reach the hub, and the lag that they reveal.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, sync::atomic::Ordering, time::Duration};
 
+use anyhow::bail;
 use tenko_schemas::HubEvent;
 use tokio::time::{Instant, MissedTickBehavior};
 
-use crate::{Hub, hub::set};
+use crate::{Hub, disk, files, hub::set, keeper};
 
 const EVERY: Duration = Duration::from_secs(1);
 /// A fold that is further behind is not current.
@@ -16,7 +17,6 @@ pub async fn run(hub: &Hub) -> anyhow::Result<()> {
     beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
     // Ends of the log that the fold has not reached, and when each was the end.
     let mut ends = VecDeque::new();
-    let mut fault = None;
     loop {
         beat.tick().await;
         let end = tick(hub).await;
@@ -25,24 +25,44 @@ pub async fn run(hub: &Hub) -> anyhow::Result<()> {
         ends.retain(|(seq, _)| *seq > progress.seq && end.as_ref().ok().is_none_or(|end| seq <= end));
         let lag = ends.front().map_or(Duration::ZERO, |(_, at): &(u64, Instant)| at.elapsed());
         set(&hub.lag, lag);
-        set(&hub.is_current, progress.started && end.is_ok() && lag < CURRENT_WITHIN);
+        set(&hub.is_current, progress.started && progress.joined && end.is_ok() && lag < CURRENT_WITHIN);
         ends.extend(end.as_ref().ok().map(|end| (*end, Instant::now())));
         let now = end.err().map(|cause| format!("{cause:#}"));
         match &now {
-            _ if now == fault => {}
+            _ if now == *hub.fault.borrow() => {}
             Some(cause) => tracing::warn!("cannot write to the log, so no deadline fires: {cause}"),
             None => tracing::info!("the log takes writes again"),
         }
-        fault = now;
+        set(&hub.fault, now);
     }
 }
 
 /// Returns the end of the log.
 async fn tick(hub: &Hub) -> anyhow::Result<u64> {
-    // Silence is no evidence while beats are refused.
-    if hub.intake.is_turning_away() {
-        anyhow::ensure!(hub.log.is_connected(), "NATS is away");
-        return Ok(hub.log.events().await?.cached_info().state.last_sequence);
+    let data = &hub.settings.data;
+    if data.join(files::RESTORED).exists() {
+        hub.rejoin();
+    }
+    let disk_is_full = disk::room(data) == 0;
+    hub.log.disk_is_full.store(disk_is_full, Ordering::Relaxed);
+    let log = hub.log.events().await;
+    if log.as_ref().is_ok_and(|log| log.cached_info().state.bytes > keeper::capacity(hub, log) / 4) {
+        hub.log_has_grown.notify_one();
+    }
+    if disk_is_full {
+        hub.intake.turn_away();
+        bail!("the disk of {} is full; the hub needs {} MiB free", data.display(), disk::RESERVE >> 20);
+    }
+    let info = log?.cached_info().clone();
+    // A tick would still fit when a sender's batch does not.
+    let margin = (info.config.max_bytes as u64 / 16).max(2 * hub.log.message_bytes() as u64);
+    if info.config.max_bytes > 0 && info.state.bytes + margin > info.config.max_bytes as u64 {
+        hub.intake.turn_away();
+        bail!("the log is full, until it is trimmed behind a snapshot; raise --log-size if this lasts");
+    }
+    // Silence is no evidence while beats are refused. And a hub that is not folding must not be named the leader.
+    if hub.intake.is_turning_away() || !hub.progress.borrow().joined {
+        return Ok(info.state.last_sequence);
     }
     hub.log.control(&HubEvent::Tick { hub: hub.id.clone() }).await
 }

@@ -6,9 +6,9 @@ use tenko_schemas::Time;
 
 use crate::{
     Result,
-    lookback::Indexes,
-    runs,
     journal::{self, Appender, Blocks, Journal},
+    lookback::{Indexes, prune_lookback},
+    runs,
 };
 
 const CHANGES: Blocks = Blocks::new("changes");
@@ -58,9 +58,10 @@ pub struct History {
 impl History {
     /// Removes what is older than `before`, in a transaction that follows this history.
     pub(crate) fn prune(&self, transaction: &WriteTransaction, before: Time) -> Result<()> {
+        prune_lookback(transaction, self, before)?;
         journal::cut(transaction, CHANGES, self.changes()?.partition_point(|change| change.id.time < before)?)?;
         journal::cut(transaction, NOTES, self.notes()?.partition_point(|note| note.logged < before)?)?;
-        Ok(())
+        runs::prune_runs(transaction, before)
     }
 
     pub(crate) fn changes(&self) -> Result<Journal<ChangeRecord>> {

@@ -14,8 +14,8 @@ mod journal;
 mod lookback;
 mod past;
 mod projection;
-mod runs;
 mod prune;
+mod runs;
 mod snapshot;
 mod timeline;
 
@@ -25,10 +25,8 @@ pub use checkpoint::{FORMAT, Mark, Position};
 pub use error::{Error, Result};
 pub use filter::{Filter, Limit, List, Sieve, Subject};
 pub use history::History;
-pub use lookback::{
-    Curve, Lookback, ReportQuery, Rise, Stretch, Tallied, Turn, When, coarsen_spending, prune_lookback,
-};
+pub use lookback::{Curve, Lookback, ReportQuery, Rise, Stretch, Tallied, Turn, When};
 pub use projection::{Projection, Record};
 pub use runs::{EntryQuery, RunQuery};
-pub use snapshot::{Snapshot, resume, unpack};
+pub use snapshot::{Snapshot, is_snapshot, resume, unpack};
 pub use timeline::TimelinePaging;

@@ -17,6 +17,7 @@ use tenko_schemas::record;
 use crate::{
     Error, History, Mark, Position, Result, checkpoint, file,
     history::HistoryWriter,
+    lookback::coarsen_spending,
     past::{StoredPast, Tables, Unsaved, archive_key},
     prune::Pruner,
 };
@@ -195,6 +196,7 @@ impl Projection {
         checkpoint::save(&transaction, mark, core, pages)?;
         writer.history.write(&transaction, &entries)?;
         unsaved.save(&transaction)?;
+        coarsen_spending(&transaction, mark.position.time())?;
         writer.pruner.work(&transaction, &History { transaction: database.begin_read()? }, horizon)?;
         transaction.set_quick_repair(true);
         transaction.commit()?;

@@ -18,6 +18,8 @@ const AGENTS_AT_ONCE: usize = 50_000;
 /// Neither table is in order of time, so each move of the horizon starts a pass through both.
 #[derive(Default)]
 pub struct Pruner {
+    /// The horizon of the last checkpoint, so the file has all that lies behind it.
+    reached: Time,
     before: Time,
     /// Where the pass goes on; `None` once it is through.
     next_id: Option<u128>,
@@ -27,9 +29,10 @@ pub struct Pruner {
 impl Pruner {
     /// `history` is what the file held before `transaction`.
     pub fn work(&mut self, transaction: &WriteTransaction, history: &History, horizon: Time) -> Result<()> {
-        if horizon > self.before && self.next_id.is_none() && self.next_agent.is_none() {
-            *self = Self { before: horizon, next_id: Some(0), next_agent: Some(String::new()) };
-            history.prune(transaction, horizon)?;
+        let before = std::mem::replace(&mut self.reached, horizon);
+        if before > self.before && self.next_id.is_none() && self.next_agent.is_none() {
+            (self.before, self.next_id, self.next_agent) = (before, Some(0), Some(String::new()));
+            history.prune(transaction, before)?;
         }
         if let Some(first) = self.next_id {
             let mut ids = transaction.open_table(IDS)?;

@@ -41,7 +41,10 @@ impl Projection {
             database.compact(CompactionMode::Balanced)?;
             Ok(database.close()?)
         });
-        tidied.inspect_err(|cause| cause.is_damage().then(|| self.fail(cause)).unwrap_or_default())?;
+        if let Err(cause @ Error::Damaged(_)) = &tidied {
+            self.fail(cause);
+        }
+        tidied?;
 
         let mut file = tempfile::tempfile_in(folder)?;
         file.write_all(&[&MAGIC[..], &[VERSION]].concat())?;
@@ -54,6 +57,12 @@ impl Projection {
         file.rewind()?;
         Ok(Snapshot { mark, file, bytes })
     }
+}
+
+/// By its first bytes.
+pub fn is_snapshot(mut file: impl Read) -> bool {
+    let mut head = [0; MAGIC.len()];
+    file.read_exact(&mut head).is_ok() && head == *MAGIC
 }
 
 fn decompress(mut snapshot: impl Read, to: &mut File) -> Result<()> {

@@ -3,6 +3,7 @@
 mod ack;
 mod adapter;
 mod agents;
+mod backup;
 mod completions;
 mod connect;
 mod export;
@@ -10,7 +11,9 @@ mod findings;
 mod forget;
 mod hook;
 mod notify;
+mod rebuild;
 mod replay;
+mod restore;
 mod run;
 mod runs;
 mod send;
@@ -45,6 +48,9 @@ pub enum Command {
     Run(run::Args),
     Export(export::Args),
     Replay(replay::Args),
+    Backup(backup::Args),
+    Restore(restore::Args),
+    Rebuild(rebuild::Args),
     Completions(completions::Args),
 }
 
@@ -76,6 +82,9 @@ impl Command {
             Self::Serve(args) => serve::run(args),
             Self::Export(args) => export::run(args),
             Self::Replay(args) => replay::run(args),
+            Self::Backup(args) => backup::run(args),
+            Self::Restore(args) => restore::run(args),
+            Self::Rebuild(args) => rebuild::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

@@ -1,12 +1,13 @@
 use std::{
     cell::Cell,
     fs::File,
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, Read, Seek, Write},
     path::PathBuf,
     process::ExitCode,
 };
 
 use anyhow::{Context, ensure};
+use base64::{Engine, engine::general_purpose::STANDARD};
 use tenko_fold::{Entry, Fold, MemoryPast};
 use tenko_schemas::{ChangeKind, HubEvent, Policy, export::Line, limits, record::Item};
 
@@ -63,9 +64,10 @@ fn replay(
     policy: Option<Policy>,
     mut print: impl FnMut(Entry) -> io::Result<()>,
 ) -> anyhow::Result<()> {
-    let (mut fold, mut past) = (Fold::default(), MemoryPast::default());
+    let mut past = MemoryPast::default();
     let (overridden, mut policy) = (policy.is_some(), policy.map(|policy| HubEvent::Policy { policy }));
-    lines.advance()?;
+    lines.advance_past_blanks()?;
+    let mut fold = resume(lines, &mut past).context("cannot go on from the snapshot that it begins with")?;
     while !lines.text.is_empty() {
         let Some((seq, time)) = lines.parse().map(|line| (line.seq, line.time)) else {
             lines.advance()?;
@@ -98,6 +100,23 @@ fn replay(
     Ok(())
 }
 
+/// The fold as of the snapshot that the lines begin with, if they do.
+fn resume(lines: &mut Lines<impl BufRead>, past: &mut MemoryPast) -> anyhow::Result<Fold> {
+    let mut snapshot = None;
+    // A line that is bad is left for the replay to tell of.
+    while let Ok(Line { snapshot: Some(part), .. }) = serde_json::from_slice(lines.json()) {
+        let file = match &mut snapshot {
+            Some(file) => file,
+            None => snapshot.insert(tempfile::tempfile()?),
+        };
+        file.write_all(&STANDARD.decode(&*part)?)?;
+        lines.advance_past_blanks()?;
+    }
+    let Some(mut snapshot) = snapshot else { return Ok(Fold::default()) };
+    snapshot.rewind()?;
+    Ok(tenko_store::resume(snapshot, past)?)
+}
+
 struct Lines<R> {
     input: R,
     /// Empty at the end.
@@ -117,9 +136,21 @@ impl<R: BufRead> Lines<R> {
         Ok(())
     }
 
+    fn advance_past_blanks(&mut self) -> anyhow::Result<()> {
+        self.advance()?;
+        while !self.text.is_empty() && self.json().is_empty() {
+            self.advance()?;
+        }
+        Ok(())
+    }
+
+    fn json(&self) -> &[u8] {
+        self.text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.text).trim_ascii()
+    }
+
     /// `None` for a line that is blank or bad.
     fn parse(&self) -> Option<Line<'_>> {
-        let json = self.text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.text).trim_ascii();
+        let json = self.json();
         let parsed = (!json.is_empty()).then(|| serde_json::from_slice(json))?;
         parsed.map_err(|cause| self.skip(cause.to_string().replace(" at line 1 ", " at "))).ok()
     }

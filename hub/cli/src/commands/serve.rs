@@ -3,7 +3,7 @@ use std::{io::ErrorKind, net::SocketAddr, path::Path, process::ExitCode, time::D
 use anyhow::{Context, anyhow, ensure};
 use tenko_alerts::Alerts;
 use tenko_server::{
-    Hub,
+    Hub, Settings,
     http::{self, Access, Router},
 };
 use tokio::{net::TcpListener, task::JoinSet};
@@ -55,6 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     runtime::service(async |stop| {
         let listener = listen(address).await?;
         let alerts = config.alerts(listener.local_addr()?)?;
+        let settings = config.hub_settings(&data, alerts.statuses());
         let Some(mut nats) = stop.run_until_cancelled(own_nats(&config.flags, &data)).await.transpose()? else {
             return Ok(());
         };
@@ -68,7 +69,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             }
         };
         let outcome = tokio::select! {
-            outcome = serve(config, alerts, &data, listener, Access { token }, args.demo, stop) => outcome,
+            outcome = serve(config, alerts, settings, listener, Access { token }, args.demo, stop) => outcome,
             cause = lost => Err(cause),
         };
         if let Some(child) = nats {
@@ -86,7 +87,7 @@ async fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
     })
 }
 
-async fn own_nats(flags: &HubFlags, data: &Path) -> anyhow::Result<Option<NatsChild>> {
+pub(super) async fn own_nats(flags: &HubFlags, data: &Path) -> anyhow::Result<Option<NatsChild>> {
     let nats = &flags.nats;
     if nats.nats.is_some() {
         return Ok(None);
@@ -102,7 +103,7 @@ async fn own_nats(flags: &HubFlags, data: &Path) -> anyhow::Result<Option<NatsCh
 async fn serve(
     config: Config,
     alerts: Alerts,
-    data: &Path,
+    settings: Settings,
     listener: TcpListener,
     access: Access,
     demo: bool,
@@ -110,10 +111,9 @@ async fn serve(
 ) -> anyhow::Result<()> {
     // Also when this future is dropped, so that the fold's thread ends.
     let _stops = stop.clone().drop_guard();
-    let Config { flags, policy, adapters, .. } = config;
+    let Config { flags, adapters, .. } = config;
     let client = flags.nats.connect("tenko hub").await?;
-    let replicas = flags.replicas.unwrap_or(1);
-    let settings = tenko_server::Settings { data: data.to_owned(), replicas, policy, receivers: alerts.statuses() };
+    let (replicas, data) = (settings.replicas, settings.data.clone());
     let hub = Hub::open(client.clone(), settings, stop.clone()).await?;
     tracing::info!("listening on http://{}, with NATS at {}", listener.local_addr()?, flags.nats.addresses()?);
 
@@ -139,7 +139,7 @@ async fn serve(
     let host = tenko_alerts::Hub { jetstream: async_nats::jetstream::new(client.clone()), replicas, leads, current };
     parts.spawn(alerts.run(host, stop.clone()));
     for (name, adapter) in adapters {
-        let (client, data, stop) = (client.clone(), data.to_owned(), stop.clone());
+        let (client, data, stop) = (client.clone(), data.clone(), stop.clone());
         parts.spawn(
             async move { adapter.run(&name, client, &data, stop).await.with_context(|| format!("source {name}")) },
         );

@@ -1,5 +1,6 @@
 //! Output for people and for pipes.
 
+pub mod progress;
 mod table;
 
 use std::{

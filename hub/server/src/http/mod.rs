@@ -1,5 +1,6 @@
 //! The HTTP API. Each module lists its routes, and the list is also the OpenAPI document.
 
+mod backup;
 mod error;
 mod events;
 mod export;
@@ -46,6 +47,7 @@ pub fn routes() -> Vec<Route> {
         operator::routes(),
         receivers::routes(),
         export::routes(),
+        backup::routes(),
         probes::routes(),
     ];
     modules.into_iter().flatten().collect()

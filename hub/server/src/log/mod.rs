@@ -1,25 +1,31 @@
-//! The two JetStream streams.
+//! The JetStream streams.
 
+mod fit;
 mod reader;
+mod shelf;
+mod streams;
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use anyhow::{Context as _, anyhow};
 use async_nats::{
     connection::State,
-    jetstream::{
-        self, Context, ErrorCode,
-        context::CreateStreamErrorKind,
-        stream::{Config, DiscardPolicy, Stream},
-    },
+    jetstream::{self, Context},
 };
 use bytes::Bytes;
+pub(crate) use fit::{Fit, first_record, fit, stamp};
 pub use reader::{Delivered, Reader};
+pub(crate) use shelf::{Kept, Shelf};
+pub use streams::LEAST_LOG_BYTES;
+pub(crate) use streams::identity;
 use tenko_schemas::{HubEvent, limits, subjects};
 
-const LOG_BYTES: i64 = 8 << 30;
-const CHANGES_BYTES: i64 = 1 << 30;
-const LEAST_BYTES: i64 = 8 << 20;
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
@@ -27,60 +33,17 @@ pub struct Log {
     pub client: async_nats::Client,
     pub jetstream: Context,
     pub replicas: usize,
+    /// The cap that the hub was given, in bytes.
+    pub size: Option<u64>,
+    /// While it is set, the hub writes nothing to the log.
+    pub(crate) disk_is_full: Arc<AtomicBool>,
 }
 
 impl Log {
-    pub fn new(client: async_nats::Client, replicas: usize) -> Self {
+    pub fn new(client: async_nats::Client, replicas: usize, size: Option<u64>) -> Self {
         let jetstream =
             jetstream::ContextBuilder::new().timeout(TIMEOUT).backpressure_on_inflight(true).build(client.clone());
-        Self { client, jetstream, replicas }
-    }
-
-    /// The log's stream, made if it is missing. At its cap it refuses writes, and so never drops an unfolded event.
-    pub async fn events(&self) -> anyhow::Result<Stream> {
-        self.stream(subjects::LOG_STREAM, &subjects::LOG_SUBJECTS, LOG_BYTES, DiscardPolicy::New).await
-    }
-
-    /// The stream of changes, made if it is missing. It has no age limit, because its last message is a bookmark.
-    pub async fn changes(&self) -> anyhow::Result<Stream> {
-        self.stream(subjects::CHANGES_STREAM, &subjects::CHANGES_SUBJECTS, CHANGES_BYTES, DiscardPolicy::Old).await
-    }
-
-    async fn stream(
-        &self,
-        name: &str,
-        subjects: &[&str],
-        max_bytes: i64,
-        discard: DiscardPolicy,
-    ) -> anyhow::Result<Stream> {
-        let subjects = subjects.iter().map(ToString::to_string).collect();
-        let mut config = Config {
-            name: name.into(),
-            subjects,
-            max_bytes,
-            discard,
-            num_replicas: self.replicas,
-            ..Config::default()
-        };
-        loop {
-            let cause = match self.jetstream.get_or_create_stream(config.clone()).await {
-                Ok(stream) => return Ok(stream),
-                Err(cause) => cause,
-            };
-            match cause.kind() {
-                // A cap reserves its room, which a small disk or account may not have. Leave some for the other streams.
-                CreateStreamErrorKind::JetStream(error)
-                    if error.error_code() == ErrorCode::STORAGE_RESOURCES_EXCEEDED
-                        && config.max_bytes > LEAST_BYTES =>
-                {
-                    config.max_bytes /= 4;
-                }
-                CreateStreamErrorKind::JetStreamUnavailable => {
-                    return Err(anyhow!("JetStream does not answer on this NATS server; start it with --jetstream"));
-                }
-                _ => return Err(anyhow!("NATS will not open the stream {name}: {cause}")),
-            }
-        }
+        Self { client, jetstream, replicas, size, disk_is_full: Arc::default() }
     }
 
     pub fn is_connected(&self) -> bool {
@@ -100,6 +63,7 @@ impl Log {
     ) -> anyhow::Result<impl Future<Output = anyhow::Result<u64>> + use<>> {
         // The client would keep the message, and send it long after its sender was told that it failed.
         anyhow::ensure!(self.is_connected(), "NATS is away");
+        anyhow::ensure!(!self.disk_is_full.load(Ordering::Relaxed), "the disk of the hub's data folder is full");
         let ack = self.jetstream.publish(async_nats::Subject::from_static(subject), payload).await?;
         Ok(async { Ok(ack.await.map_err(|cause| anyhow!("{cause}"))?.sequence) })
     }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, anyhow, bail, ensure};
+use anyhow::{Context as _, anyhow, ensure};
 use async_nats::jetstream::{
     consumer::{AckPolicy, DeliverPolicy, pull},
-    stream::{RawMessageErrorKind, Stream},
+    stream::Stream,
 };
 use futures_util::{FutureExt, StreamExt};
 use tenko_store::{Position, Record};
@@ -71,39 +71,5 @@ impl Reader {
         ensure!(info.consumer_sequence == self.delivered, "a record of the log was lost on its way");
         let position = Position { seq: info.stream_sequence, nanos: info.published.unix_timestamp_nanos() as i64 };
         Ok(Delivered { position, behind: info.pending, message: message.message })
-    }
-
-    /// The first record that a projection at `position` has not folded. The log may have lost its tail or been made
-    /// anew, and given the same numbers to other records; then that is the first record with a later timestamp.
-    pub async fn place_after(log: &Stream, position: Position) -> anyhow::Result<u64> {
-        let state = &log.cached_info().state;
-        let (mut low, mut high) = (state.first_sequence.max(1), state.last_sequence + 1);
-        if position.seq + 1 == low || (position.seq < high && stamp(log, position.seq).await? == Some(position.nanos)) {
-            return Ok(position.seq + 1);
-        }
-        while low < high {
-            let middle = low.midpoint(high);
-            if stamp(log, middle).await?.is_none_or(|nanos| nanos <= position.nanos) {
-                low = middle + 1
-            } else {
-                high = middle
-            }
-        }
-        tracing::warn!(
-            "the log does not hold record {} as the hub folded it; going on from record {low}",
-            position.seq
-        );
-        Ok(low)
-    }
-}
-
-async fn stamp(log: &Stream, seq: u64) -> anyhow::Result<Option<i64>> {
-    if seq < log.cached_info().state.first_sequence {
-        return Ok(None);
-    }
-    match log.get_raw_message(seq).await {
-        Ok(message) => Ok(Some(message.time.unix_timestamp_nanos() as i64)),
-        Err(cause) if cause.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
-        Err(cause) => bail!("cannot read record {seq} of the log: {cause}"),
     }
 }

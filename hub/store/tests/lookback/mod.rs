@@ -148,7 +148,7 @@ proptest! {
     fn the_past_is_what_a_replay_up_to_then_gives(mut acts in vec(act(), 1..200), days_kept in prop::option::of(1..20)) {
         acts.retain(|act| !matches!(act, Act::Jump(..0)));
         if let Some(days) = days_kept {
-            acts.insert(0, Act::Operate(json!({"kind": "policy", "policy": {"history": days * 86_400}})));
+            acts.insert(0, Act::Operate(json!({"kind": "policy", "policy": {"keep_history": days * 86_400}})));
         }
         let (replay, projection, _folder) = folded(acts);
         projection.checkpoint().unwrap();
