@@ -7,8 +7,7 @@ use serde_json::value::RawValue;
 use crate::{Kind, Promise, Seconds, State, Text, Time, WaitingOn, runs::ResponsePart};
 
 /// One report from a producer. Unknown fields are ignored, and `null` is the same as absent.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(bound(deserialize = "'de: 'a"))]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct Event<'a> {
     /// The system it comes from: 1 to 64 of `A-Z a-z 0-9 _ -`.
     pub source: Text<'a>,
@@ -37,7 +36,7 @@ pub struct Event<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cursor: Option<Text<'a>>,
     /// An event is ignored unless this is above every earlier position of its `cursor`.
-    #[serde(skip_serializing_if = "Option::is_none", default, deserialize_with = "whole_number")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub position: Option<u64>,
     /// Status: what the agent is doing. Required. Run: an ended state ends it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -82,10 +81,10 @@ pub struct Event<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stall_after: Option<Seconds>,
     /// Status: the process's running total. Usage: an amount to add.
-    #[serde(skip_serializing_if = "Option::is_none", default, deserialize_with = "whole_number")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tokens_in: Option<u64>,
     /// As `tokens_in`.
-    #[serde(skip_serializing_if = "Option::is_none", default, deserialize_with = "whole_number")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tokens_out: Option<u64>,
     /// Status: its role, which stays. Activity: the role that acted.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -109,7 +108,7 @@ pub struct Event<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<bool>,
     /// Usage: how many of `tokens_in` came from a cache.
-    #[serde(skip_serializing_if = "Option::is_none", default, deserialize_with = "whole_number")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tokens_cached: Option<u64>,
     /// Usage: an amount to add.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -250,12 +249,4 @@ impl<'de: 'a, 'a> Deserialize<'de> for Labels<'a> {
 
         from.deserialize_map(Visitor)
     }
-}
-
-/// Takes `1200.0` too, which is how several languages write a count.
-fn whole_number<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
-    let Some(number) = Option::<serde_json::Number>::deserialize(from)? else { return Ok(None) };
-    let whole = || number.as_f64().filter(|n| *n >= 0.0 && n.fract() == 0.0).map(|n| n as u64);
-    let refusal = || de::Error::custom(format_args!("{number} is not a whole number of 0 or more"));
-    number.as_u64().or_else(whole).map(Some).ok_or_else(refusal)
 }

@@ -14,11 +14,13 @@ use crate::{
 pub fn write_record(to: &mut Vec<u8>, seq: u64, time: Time, subject: &str, payload: &[u8]) {
     let (start, head) = (to.len(), format!(r#"{{"time":"{time}","seq":{seq},"event":"#));
     record::decode(subject, payload, |item| {
+        let json = match item {
+            Item::Event(_, json) => json,
+            Item::Hub(event) => &serde_json::to_vec(event).expect("a hub event is JSON"),
+            Item::Coming(_) => return,
+        };
         to.extend_from_slice(head.as_bytes());
-        match item {
-            Item::Event(_, json) => crate::push_on_one_line(to, json),
-            Item::Hub(event) => serde_json::to_writer(&mut *to, event).expect("a hub event is JSON"),
-        }
+        crate::push_on_one_line(to, json);
         to.extend_from_slice(b"}\n");
     });
     if to.len() == start {

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeSeed};
 use serde_json::Value;
 
-use crate::{Event, Kind, Text, clip, limits, printable};
+use crate::{Event, Kind, Text, clip, fields::Filling, limits, printable};
 
 /// Why an event is refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,8 +45,13 @@ pub fn check_source_name(name: &str) -> Result<(), Invalid> {
 
 impl<'a> Event<'a> {
     /// Reads and validates one event.
-    #[inline]
     pub fn parse(json: &'a [u8]) -> Result<Self, Invalid> {
+        let mut event = Self::default();
+        event.read(json).map(|()| event)
+    }
+
+    /// As [`Self::parse`], into an empty event, which is too large to move for nothing.
+    pub fn read(&mut self, json: &'a [u8]) -> Result<(), Invalid> {
         if json.len() > limits::EVENT_BYTES {
             return Err(Invalid::whole(format!(
                 "{} bytes is over an event's limit of {}",
@@ -55,13 +60,12 @@ impl<'a> Event<'a> {
             )));
         }
         let json = str::from_utf8(json).map_err(|cause| Invalid::whole(format!("not UTF-8: {cause}")))?;
-        // serde would also fill the fields from an array, by position.
         if !json.starts_with('{') {
             return Err(not_an_object(json));
         }
-        let event: Self = serde_json::from_str(json).map_err(|cause| explain(json, &cause))?;
-        event.validate()?;
-        Ok(event)
+        let mut reader = serde_json::Deserializer::from_str(json);
+        Filling(self).deserialize(&mut reader).and_then(|()| reader.end()).map_err(|cause| explain(json, &cause))?;
+        self.validate()
     }
 
     pub fn validate(&self) -> Result<(), Invalid> {

@@ -24,6 +24,7 @@ type Section = (&'static str, fn() -> LocalBoxFuture<'static, ()>);
 #[rustfmt::skip]
 const SECTIONS: &[Section] = &[
     ("peer", || race::run().boxed_local()),
+    ("alone", || race::alone().boxed_local()),
     ("latency", || latency::run().boxed_local()),
     ("small", || scale::run(100).boxed_local()),
     ("medium", || scale::run(10_000).boxed_local()),

@@ -8,7 +8,7 @@ use tenko_harness::{Hub, wait_for};
 use crate::{
     fleet::{self, BATCH, Fleet, Report},
     load::{self, Connection, Request},
-    measure::{Samples, peak_memory_mib, timed},
+    measure::{Samples, figure, peak_memory_mib, timed},
     peer::{self, Peer},
 };
 
@@ -55,6 +55,13 @@ pub async fn run() {
         println!(
             "{name:<28} {own:>12.digits$} {older:>12.digits$} {newer:>12.digits$}   {median:.2}x ({least:.2} to {most:.2})"
         );
+    }
+}
+
+/// Tenko's side alone, for profiling.
+pub async fn alone() {
+    for (row, value) in tenko().await {
+        figure(row, value, ROWS.iter().find(|(name, ..)| *name == row).unwrap().2);
     }
 }
 

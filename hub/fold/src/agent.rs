@@ -81,7 +81,7 @@ impl Agent {
 }
 
 /// The part of a status that the next one replaces.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Status {
     pub native: Option<Box<str>>,
     pub task: Option<Box<str>>,
@@ -140,7 +140,7 @@ impl Status {
 }
 
 /// What stays until an event says otherwise.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
     pub role: Option<Box<str>>,
     pub parent: Option<Box<str>>,

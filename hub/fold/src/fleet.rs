@@ -6,7 +6,7 @@ use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 use tenko_schemas::{Health, State};
 
-use crate::{Agent, SourceId};
+use crate::{Agent, Shared, SourceId};
 
 const PAGE_SLOTS: usize = 256;
 
@@ -44,6 +44,12 @@ pub struct Page {
 }
 
 impl Page {
+    /// A checkpoint has a copy of what agents share for each of them.
+    pub fn share(mut self, shared: &mut Shared) -> Self {
+        self.agents.iter_mut().flatten().for_each(|agent| shared.dedupe(agent));
+        self
+    }
+
     fn slots_with(&self, healths: &[Health]) -> impl Iterator<Item = usize> + use<> {
         let mut words = [0; PAGE_SLOTS / 64];
         for marks in healths.iter().filter_map(|health| self.by_health.get(*health as usize)) {
@@ -68,9 +74,16 @@ pub struct Fleet {
 }
 
 impl Fleet {
+    #[inline]
     pub fn get(&self, slot: Slot) -> Option<&Agent> {
+        self.place(slot)?.as_ref()
+    }
+
+    /// It does not read the agent.
+    #[inline]
+    pub fn place(&self, slot: Slot) -> Option<&Option<Agent>> {
         let (page, index) = place(slot);
-        self.pages.get(page)?.agents.get(index)?.as_ref()
+        self.pages.get(page)?.agents.get(index)
     }
 
     #[inline]
@@ -144,6 +157,12 @@ impl Index {
     pub fn find(&self, fleet: &Fleet, source: SourceId, name: &str) -> Option<Slot> {
         let is_named = |slot: &Slot| fleet.get(*slot).is_some_and(|agent| agent.name == name);
         self.by_source.get(source as usize)?.find(self.hasher.hash_one(name), is_named).copied()
+    }
+
+    /// Nearly always what [`Self::find`] gives, with no agent read.
+    #[inline]
+    pub fn guess(&self, source: SourceId, name: &str) -> Option<Slot> {
+        self.by_source.get(source as usize)?.find(self.hasher.hash_one(name), |_| true).copied()
     }
 
     /// In no order.

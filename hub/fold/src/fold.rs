@@ -11,6 +11,7 @@ use crate::{
     Agent, Core, Entry, Page, Past, RunEvent, Slot, Source, SourceId, Told, View,
     fleet::{Fleet, Index},
     rules::Rules,
+    sharing::Shared,
     timers::Timers,
 };
 
@@ -27,6 +28,7 @@ pub struct Fold {
     pub(crate) spenders: Vec<Slot>,
     /// No source, silence or finding runs out before this.
     pub(crate) chores_due: i64,
+    pub(crate) shared: Shared,
 }
 
 impl Fold {
@@ -84,13 +86,14 @@ pub struct Step<'a> {
     /// The feeds that vouched in this record.
     pub(crate) vouched: Vec<(SourceId, usize)>,
     ticked: bool,
-    last_source: SourceId,
+    pub(crate) last_source: SourceId,
 }
 
 impl Step<'_> {
     pub fn apply(&mut self, item: Item<'_>) {
         match item {
             Item::Event(event, json) => self.apply_event(event, json),
+            Item::Coming(events) => self.prefetch(events),
             Item::Hub(HubEvent::Tick { hub }) => {
                 self.core().clock.tick(hub);
                 self.ticked = true;

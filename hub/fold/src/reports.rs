@@ -40,6 +40,9 @@ impl Step<'_> {
             Kind::Usage => agent.take_usage(event),
             _ => Effect { progress: event.progress == Some(true), ..Effect::default() },
         };
+        if effect.new_terms || !agent.is_announced() {
+            self.fold.shared.dedupe(agent);
+        }
         agent.take_sign_of_life(event, clock, age, effect.progress);
         if effect.new_terms || effect.new_role {
             agent.thresholds = rules.thresholds(source_name, agent);

@@ -27,6 +27,10 @@ impl Timers {
         }
     }
 
+    pub fn of(&self, slot: Slot) -> Option<&i64> {
+        self.by_slot.get(slot as usize)
+    }
+
     pub fn pop_due(&mut self, now: i64) -> Option<Slot> {
         self.queue.first().filter(|(due, _)| *due <= now)?;
         let (_, slot) = self.queue.pop_first()?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
-use tenko_schemas::{Event, Invalid, api, limits, push_on_one_line, split_events, subjects};
+use tenko_schemas::{Event, Invalid, api, limits, packed, push_on_one_line, split_events, subjects};
 use tokio::{
     sync::{mpsc, oneshot},
     time::Instant,
@@ -12,7 +12,7 @@ use tokio::{
 
 use crate::{Hub, log::Log};
 
-/// A request of this size is worth a message of its own.
+/// A request of this size is worth a message of its own, and compressing.
 const SHARED_BYTES: usize = 32 * 1024;
 const WAITING_REQUESTS: usize = 1024;
 /// Messages of one request that await their acknowledgement.
@@ -43,7 +43,7 @@ impl Batch {
     pub fn parse(body: &[u8]) -> Result<Self, String> {
         let mut batch = Self { lines: Vec::with_capacity(body.len() + 1), events: 0 };
         for piece in split_events(body) {
-            if let Err(invalid) = &Event::parse(piece.json) {
+            if let Err(invalid) = Event::default().read(piece.json) {
                 return Err(format!("line {}: {invalid}", piece.line));
             }
             push_on_one_line(&mut batch.lines, piece.json);
@@ -127,7 +127,12 @@ async fn write(log: &Log, lines: Vec<u8>) -> Result<u64, Unavailable> {
         while !rest.is_empty() && acks.len() < IN_FLIGHT {
             let end = rest[..most.min(rest.len())].iter().rposition(|byte| *byte == b'\n');
             let message = rest.split_to(end.map_or(rest.len(), |end| end + 1));
-            acks.push(log.send(subjects::POSTED, message).await.map_err(Unavailable::of_log)?);
+            let packed = (message.len() >= SHARED_BYTES).then(|| packed::pack(&message));
+            let (subject, message) = match packed.filter(|packed| packed.len() < message.len()) {
+                Some(packed) => (subjects::PACKED, packed.into()),
+                None => (subjects::POSTED, message),
+            };
+            acks.push(log.send(subject, message).await.map_err(Unavailable::of_log)?);
         }
         seq = try_join_all(acks).await.map_err(Unavailable::of_log)?.into_iter().fold(seq, u64::max);
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use redb::{ReadableTable, TableDefinition, WriteTransaction};
 use serde::{Deserialize, Serialize};
-use tenko_fold::{Core, Fold, Page};
+use tenko_fold::{Core, Fold, Page, Shared};
 use tenko_schemas::Time;
 
 use crate::{Error, Result, codec};
@@ -58,7 +58,9 @@ pub fn load(transaction: &WriteTransaction) -> Result<(Mark, Fold)> {
     let Some(stored) = meta.get("core")? else { return Ok(Default::default()) };
     let (mark, core) = codec::unpack(stored.value())?;
     let pages = transaction.open_table(PAGES)?;
-    let pages = pages.iter()?.map(|row| codec::unpack(row?.1.value())).collect::<Result<_>>()?;
+    let mut shared = Shared::default();
+    let pages = pages.iter()?.map(|row| Ok(codec::unpack::<Page>(row?.1.value())?.share(&mut shared)));
+    let pages = pages.collect::<Result<_>>()?;
     Ok((mark, Fold::restore(core, pages).map_err(Error::damaged)?))
 }
 

@@ -44,13 +44,14 @@ fn a_broken_array_is_one_bad_piece() {
     assert_eq!(split("[\n{},\n{},\n]"), [(1, "[\n{},\n{},\n]")]);
 }
 
-fn decoded(subject: &str, payload: &str) -> Vec<String> {
+fn decoded(subject: &str, payload: impl AsRef<[u8]>) -> Vec<String> {
     let mut items = Vec::new();
-    decode(subject, payload.as_bytes(), |item| {
+    decode(subject, payload.as_ref(), |item| {
         items.push(match item {
             Item::Event(event, _) => format!("event of {}", event.source),
             Item::Hub(HubEvent::Refused { source, error }) => format!("{}: {error}", source.as_deref().unwrap_or("?")),
             Item::Hub(event) => format!("{event:?}"),
+            Item::Coming(_) => return,
         });
     });
     items
@@ -74,4 +75,31 @@ fn a_tick_counts_only_on_the_hubs_own_subject() {
     for subject in ["tenko.events.a", subjects::POSTED] {
         assert!(decoded(subject, tick)[0].contains("the hub's own kind"));
     }
+}
+
+#[test]
+fn a_bad_line_keeps_its_place_wherever_it_is_in_a_long_message() {
+    for bad in 0..40 {
+        let line = |n| {
+            if n == bad {
+                "{}\n".to_owned()
+            } else {
+                format!("{{\"source\":\"s{n}\",\"kind\":\"source\",\"up\":true}}\n")
+            }
+        };
+        let item = |n| {
+            if n == bad { format!("?: line {}: field `source`: required", n + 1) } else { format!("event of s{n}") }
+        };
+        let (lines, items): (String, Vec<_>) = (0..40).map(|n| (line(n), item(n))).unzip();
+        assert_eq!(decoded(subjects::POSTED, &lines), items);
+        assert_eq!(decoded(subjects::PACKED, tenko_schemas::packed::pack(lines.as_bytes())), items);
+    }
+}
+
+#[test]
+fn a_compressed_message_that_claims_too_much_is_refused() {
+    assert_eq!(
+        decoded(subjects::PACKED, tenko_schemas::packed::pack(&vec![0; 2_000_000])),
+        ["?: a compressed message claims 2000000 bytes"]
+    );
 }

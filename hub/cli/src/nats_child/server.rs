@@ -27,8 +27,9 @@ use super::{Recipe, config};
 /// Linux's parent-death signal, this works on macOS too, and reaches a server behind a wrapper script.
 const GUARD: &str = "trap '' HUP INT TERM; read -r _; kill -s TERM 0; sleep 3; kill -s KILL 0";
 const STOP_WAIT: Duration = Duration::from_secs(5);
-/// Go lets its heap grow to twice what is live, and the server caches whole blocks of the log. The limit is soft.
-const GO_SETTINGS: [(&str, &str); 1] = [("GOMEMLIMIT", "96MiB")];
+/// The server keeps the last seconds of the log in memory, and Go lets its heap grow to twice what is live. A fixed
+/// limit would have it do little but collect garbage under load.
+const GO_SETTINGS: [(&str, &str); 1] = [("GOGC", "40")];
 
 pub(super) struct Server {
     process: Child,
