@@ -152,3 +152,16 @@ need_python_packages() {
     "$folder/bin/python" "${pip[@]}" install --quiet --disable-pip-version-check "$@" >&2
     echo "$*" >"$folder/installed"
 }
+
+# need_node_packages NAME PACKAGE...: in .tools/node/NAME, with their programs on the PATH.
+need_node_packages() {
+    local folder=$TOOLS/node/$1
+    shift
+    PATH=$folder/node_modules/.bin:$PATH
+    need_program npm
+    if [ "$(cat "$folder/installed" 2>/dev/null)" = "$*" ]; then return; fi
+    say "installing $* into $folder"
+    mkdir -p "$folder"
+    npm install --prefix "$folder" --silent --ignore-scripts --no-audit --no-fund "$@" >&2
+    echo "$*" >"$folder/installed"
+}

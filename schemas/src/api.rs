@@ -102,6 +102,8 @@ answers! {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub ok: Option<bool>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub error: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
         pub run: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub detail: Option<Box<RawValue>>,
@@ -118,7 +120,7 @@ answers! {
     pub enum TimelineKind {
         /// Has `change`.
         Change,
-        /// Has `name`, and may have `ok`, `run` and `detail`.
+        /// Has `name`, and may have `ok`, `error`, `run` and `detail`.
         Activity,
         /// The task, step or holdings changed, and are now `task`, `step` and `holding`.
         Status,

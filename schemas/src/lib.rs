@@ -16,6 +16,7 @@ pub mod runs;
 pub mod subjects;
 mod text;
 mod time;
+pub mod tree;
 mod validate;
 mod words;
 
@@ -24,7 +25,7 @@ pub use event::{Event, Labels};
 pub use hub_event::{HubEvent, Silence};
 pub use lines::{Piece, push_on_one_line, split_events};
 pub use policy::{Budget, Expectation, Policy, Promise, Rule, Selector};
-pub use text::{Text, clip, printable};
+pub use text::{Text, clip, count, dollars, printable};
 pub use time::{Seconds, Time, spoken_duration};
 pub use validate::{Invalid, check_source_name};
 pub use words::{ChangeKind, Health, Kind, Outcome, Period, State, WaitingOn, nearest};

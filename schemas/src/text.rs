@@ -33,6 +33,17 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
+/// A count at a glance: `950`, `12.3k`, `4.5M`.
+pub fn count(count: u64) -> String {
+    let units = [(1e12, 'T'), (1e9, 'G'), (1e6, 'M'), (1e3, 'k')];
+    let unit = units.into_iter().find(|(size, _)| count as f64 >= size * 0.999_95);
+    unit.map_or_else(|| count.to_string(), |(size, letter)| format!("{:.1}{letter}", count as f64 / size))
+}
+
+pub fn dollars(amount: f64) -> String {
+    if amount > 0.0 && amount < 0.005 { "<$0.01".to_owned() } else { format!("${amount:.2}") }
+}
+
 impl Deref for Text<'_> {
     type Target = str;
 

@@ -8,3 +8,4 @@ mod hub;
 mod irc;
 mod shell;
 mod systems;
+mod web;

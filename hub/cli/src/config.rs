@@ -35,6 +35,12 @@ pub struct HubFlags {
     /// What requests must carry. Prefer the variable: other users can see a command line
     #[arg(long, value_name = "SECRET", allow_hyphen_values = true)]
     pub token: Option<Secret>,
+    /// A second token that only reads, as for Grafana or a wall display
+    #[arg(long, value_name = "SECRET", allow_hyphen_values = true)]
+    pub read_token: Option<Secret>,
+    /// A second token that only sends events, for agents
+    #[arg(long, value_name = "SECRET", allow_hyphen_values = true)]
+    pub write_token: Option<Secret>,
     /// Where people open the hub, for the links in notifications [default: its own address]
     #[arg(long, value_name = "URL")]
     pub public_url: Option<String>,
@@ -141,7 +147,7 @@ impl HubFlags {
         macro_rules! first_given {
             ($($($field:ident).+),+) => {$(file.$($field).+ = self.$($field).+.or(file.$($field).+);)+};
         }
-        first_given!(public_url);
+        first_given!(read_token, write_token, public_url);
         first_given!(keep_history, keep_log, log_size);
         first_given!(config, data, listen, token, nats_listen, replicas, nats.nats, nats.nats_creds, nats.nats_user);
         first_given!(nats.nats_password, nats.nats_token, nats.nats_nkey, nats.nats_ca, nats.nats_cert, nats.nats_key);

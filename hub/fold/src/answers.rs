@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tenko_schemas::{Health, Seconds, Silence, State, api};
 
-use crate::{Agent, Source, View, entry::owned, health::NEVER};
+use crate::{Agent, Source, Told, View, entry::owned, health::NEVER};
 
 impl View {
     pub fn describe(&self, agent: &Agent) -> api::Agent {
@@ -113,7 +113,13 @@ impl View {
 
     /// By source and key.
     pub fn describe_findings(&self) -> api::Findings {
-        let findings = self.core.findings.iter().map(|((source, _), raised)| api::OpenFinding {
+        self.describe_findings_that(|_| true)
+    }
+
+    /// The others cost next to nothing.
+    pub fn describe_findings_that(&self, mut is_wanted: impl FnMut(&Told) -> bool) -> api::Findings {
+        let wanted = self.core.findings.iter().filter(|(_, raised)| is_wanted(&raised.told));
+        let findings = wanted.map(|((source, _), raised)| api::OpenFinding {
             source: source.to_string(),
             finding: raised.finding.clone(),
             detail: raised.detail.as_deref().and_then(|json| serde_json::from_str(json).ok()),

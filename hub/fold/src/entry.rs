@@ -97,7 +97,13 @@ pub struct Note {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum NoteBody {
     /// `detail` is JSON.
-    Activity { name: CompactString, ok: Option<bool>, run: Option<Box<str>>, detail: Option<Box<str>> },
+    Activity {
+        name: CompactString,
+        ok: Option<bool>,
+        error: Option<Box<str>>,
+        run: Option<Box<str>>,
+        detail: Option<Box<str>>,
+    },
     /// The task, step or holdings changed.
     Status(Arc<Status>),
 }

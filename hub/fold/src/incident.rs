@@ -28,6 +28,12 @@ impl Told {
         self.attention && self.acknowledged
     }
 
+    /// It needs attention, and no operator has acknowledged or silenced it.
+    #[inline]
+    pub fn is_unanswered(&self) -> bool {
+        self.attention && !self.acknowledged && !self.silenced
+    }
+
     pub(crate) fn was(&self) -> Was {
         Was { state: self.state, health: self.health, attention: self.attention }
     }

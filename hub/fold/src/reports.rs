@@ -117,6 +117,7 @@ fn activity(event: &Event) -> Effect {
     let note = NoteBody::Activity {
         name: event.name.as_deref().unwrap_or_default().into(),
         ok: event.ok,
+        error: boxed(&event.error),
         run: boxed(&event.run),
         detail: event.detail.as_ref().map(|detail| detail.get().into()),
     };

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use tenko_schemas::{ChangeId, Health, Policy, Time};
 
 use crate::{
-    Agent, Counts, Source, SourceId, Totals, budgets::Spent, clock::Clock, expectations::Attendance, findings::Raised,
-    fleet::Fleet, horizon::Horizon, operator::Muting, rules::Rules,
+    Agent, Counts, Source, SourceId, Told, Totals, budgets::Spent, clock::Clock, expectations::Attendance,
+    findings::Raised, fleet::Fleet, horizon::Horizon, operator::Muting, rules::Rules,
 };
 
 /// All of the state but the agents.
@@ -87,6 +87,11 @@ impl View {
     /// Forgotten ones too, which are `told.archived`.
     pub fn sources(&self) -> impl Iterator<Item = (SourceId, &Source)> {
         (0..).zip(self.core.sources.iter().map(|source| &**source))
+    }
+
+    /// What was last said of each open finding.
+    pub fn findings(&self) -> impl Iterator<Item = &Told> {
+        self.core.findings.values().map(|raised| &raised.told)
     }
 
     /// The live agents that have one of `healths`. The others cost next to nothing.

@@ -64,8 +64,8 @@ fn read_cursor(cursor: &str) -> Result<(u64, u64)> {
 }
 
 fn entry(kind: TimelineKind, seq: u64, time: Time, at: Option<Time>, summary: String) -> TimelineEntry {
-    let (change, name, ok, run, detail, task, step, holding) = Default::default();
-    TimelineEntry { kind, seq, time, at, summary, change, name, ok, run, detail, task, step, holding }
+    let (change, name, ok, error, run, detail, task, step, holding) = Default::default();
+    TimelineEntry { kind, seq, time, at, summary, change, name, ok, error, run, detail, task, step, holding }
 }
 
 fn of_change(change: &ChangeRecord, before: Option<&ChangeRecord>) -> TimelineEntry {
@@ -89,11 +89,12 @@ fn of_change(change: &ChangeRecord, before: Option<&ChangeRecord>) -> TimelineEn
 
 fn of_note(Note { seq, time, at, body, .. }: Note) -> TimelineEntry {
     match body {
-        NoteBody::Activity { name, ok, run, detail } => {
+        NoteBody::Activity { name, ok, error, run, detail } => {
             let summary = if ok == Some(false) { format!("{name} failed") } else { name.to_string() };
             TimelineEntry {
                 name: Some(name.into()),
                 ok,
+                error: error.map(String::from),
                 run: run.map(String::from),
                 detail: detail.and_then(|json| RawValue::from_string(json.into()).ok()),
                 ..entry(TimelineKind::Activity, seq, time, at, summary)

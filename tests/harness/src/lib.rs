@@ -2,6 +2,7 @@
 
 mod aop;
 mod board;
+mod browser;
 mod hub;
 mod instar;
 mod irc;
@@ -17,6 +18,7 @@ use std::{
 
 pub use aop::Aop;
 pub use board::Board;
+pub use browser::Browser;
 pub use hub::{Hub, HubBuilder, http_client, json_lines};
 pub use instar::Instar;
 pub use irc::{Ircd, Resident};

@@ -4,7 +4,7 @@ use anyhow::{Context, anyhow, ensure};
 use tenko_alerts::Alerts;
 use tenko_server::{
     Hub, Settings,
-    http::{self, Access, Router},
+    http::{self, Access},
 };
 use tokio::{net::TcpListener, task::JoinSet};
 use tokio_util::sync::CancellationToken;
@@ -46,9 +46,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         config.flags.data = Some(scratch.path().to_owned());
     }
     let (data, address) = (config.flags.data_folder()?, config.flags.http_address()?);
-    let token = config.flags.token.as_ref().map(|token| token.0.trim().to_owned()).filter(|token| !token.is_empty());
+    let [all, read, write] = [&config.flags.token, &config.flags.read_token, &config.flags.write_token]
+        .map(|token| token.as_ref().map(|token| token.0.as_str()));
+    let access = Access::new(all, read, write)?;
     ensure!(
-        token.is_some() || address.ip().is_loopback(),
+        access.token().is_some() || address.ip().is_loopback(),
         "others can reach {address}, so the hub needs a token; set TENKO_TOKEN, or listen on 127.0.0.1"
     );
     let _lock = data_folder::lock(&data)?;
@@ -69,7 +71,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             }
         };
         let outcome = tokio::select! {
-            outcome = serve(config, alerts, settings, listener, Access { token }, args.demo, stop) => outcome,
+            outcome = serve(config, alerts, settings, listener, access, args.demo, stop) => outcome,
             cause = lost => Err(cause),
         };
         if let Some(child) = nats {
@@ -120,13 +122,14 @@ async fn serve(
     let mut parts = JoinSet::new();
     // A demo keeps nothing, so it leaves the outbox to the real hub.
     if !demo {
-        let this_hub = HubArgs { url: listener.local_addr()?.to_string(), token: access.token.clone(), json: false };
+        let this_hub =
+            HubArgs { url: listener.local_addr()?.to_string(), token: access.token().map(Into::into), json: false };
         tokio::spawn(stop.clone().run_until_cancelled_owned(Outbox::new(this_hub.client()?).keep_draining()));
     }
     let mut routes = http::routes();
     routes.extend(otlp::routes());
     routes.extend(crate::aop_api::routes());
-    let answering = http::serve(hub.clone(), listener, access, routes, Router::new());
+    let answering = http::serve(hub.clone(), listener, access.clone(), routes, tenko_web::pages(access));
     let stopped = stop.clone().cancelled_owned();
     parts.spawn(async {
         tokio::select! {

@@ -15,6 +15,7 @@ use serde::Serialize;
 use tenko_schemas::{Health, Time, printable, spoken_duration};
 
 pub use table::{Column, Table};
+pub use tenko_schemas::{count, dollars};
 
 static COLOURED: LazyLock<bool> = LazyLock::new(|| takes_colour(&io::stdout()));
 
@@ -175,17 +176,6 @@ pub fn age(time: Time) -> String {
 
 pub fn age_at(time: Time, now: Time) -> String {
     spoken_duration(now.0.saturating_sub(time.0))
-}
-
-/// A count at a glance: `950`, `12.3k`, `4.5M`.
-pub fn count(count: u64) -> String {
-    let units = [(1e12, 'T'), (1e9, 'G'), (1e6, 'M'), (1e3, 'k')];
-    let unit = units.into_iter().find(|(size, _)| count as f64 >= size * 0.999_95);
-    unit.map_or_else(|| count.to_string(), |(size, letter)| format!("{:.1}{letter}", count as f64 / size))
-}
-
-pub fn dollars(amount: f64) -> String {
-    if amount > 0.0 && amount < 0.005 { "<$0.01".to_owned() } else { format!("${amount:.2}") }
 }
 
 /// Reads a flag that takes a moment, in the user's zone.

@@ -6,12 +6,13 @@ mod events;
 mod export;
 mod extract;
 mod guard;
-mod operator;
+pub mod operator;
 mod probes;
 mod queries;
 mod receivers;
 mod routes;
 mod runs;
+pub mod session;
 mod stream;
 
 use std::sync::Arc;
@@ -19,14 +20,15 @@ use std::sync::Arc;
 use axum::{
     extract::{Request, State},
     http::{StatusCode, header},
-    middleware::{self, Next},
-    response::{IntoResponse, Response},
+    middleware,
     routing::get,
     serve::ListenerExt,
 };
 pub use error::ApiError;
 pub use extract::{Body, Json, Params};
-pub use guard::Access;
+pub use guard::{Access, Right, SIGN_IN};
+pub use probes::readiness;
+pub use queries::{AgentPath, names, no_such_agent};
 pub use routes::Route;
 use tokio::net::TcpListener;
 
@@ -69,15 +71,8 @@ pub async fn serve(
         .method_not_allowed_fallback(async |request: Request| {
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route does not take {}", request.method()))
         })
-        .layer(middleware::from_fn_with_state(Arc::new(access), admit))
+        .layer(middleware::from_fn_with_state(access, guard::admit))
         .with_state(hub.clone());
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
     axum::serve(listener, router).with_graceful_shutdown(hub.stop.clone().cancelled_owned()).await
-}
-
-async fn admit(State(access): State<Arc<Access>>, request: Request, next: Next) -> Response {
-    match access.check(&request) {
-        Ok(()) => next.run(request).await,
-        Err(refusal) => refusal.into_response(),
-    }
 }

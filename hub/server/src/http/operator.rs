@@ -29,7 +29,7 @@ async fn operate(hub: &Hub, event: HubEvent, id: Option<String>) -> Answer<api::
     Ok(Json(api::Done { seq: hub.operate(&event).await?, id }))
 }
 
-async fn acknowledge(State(hub): HubState, Json(api::Acks { incidents }): Json<api::Acks>) -> Answer<api::Done> {
+pub async fn acknowledge(State(hub): HubState, Json(api::Acks { incidents }): Json<api::Acks>) -> Answer<api::Done> {
     if !(1..=limits::ACKS).contains(&incidents.len()) {
         return Err(ApiError::bad_request(format!("`incidents`: give from 1 to {} ids", limits::ACKS)));
     }
@@ -40,7 +40,7 @@ async fn silences(State(hub): HubState) -> Json<api::Silences> {
     Json(hub.projection.peek(View::describe_silences))
 }
 
-async fn silence(State(hub): HubState, Json(asked): Json<api::NewSilence>) -> Answer<api::Done> {
+pub async fn silence(State(hub): HubState, Json(asked): Json<api::NewSilence>) -> Answer<api::Done> {
     let api::NewSilence { source, role, agent, length, note } = asked;
     let note = note.unwrap_or_default();
     let fault = if length.millis() <= 0 {
@@ -62,21 +62,21 @@ async fn silence(State(hub): HubState, Json(asked): Json<api::NewSilence>) -> An
     operate(&hub, HubEvent::Silence(silence), Some(id)).await
 }
 
-async fn end_silence(State(hub): HubState, Path(id): Path<String>) -> Answer<api::Done> {
+pub async fn end_silence(State(hub): HubState, Path(id): Path<String>) -> Answer<api::Done> {
     hub.reach(0).await?;
     let found = hub.projection.peek(View::describe_silences).silences.into_iter().find(|it| it.silence.id == id);
     let found = found.ok_or_else(|| ApiError::not_found(format!("no silence {:?} is in force", clip(&id, 64))))?;
     operate(&hub, HubEvent::Silence(Silence { length: Seconds(0.0), ..found.silence }), None).await
 }
 
-async fn forget_agent(State(hub): HubState, path: AgentPath) -> Answer<api::Done> {
+pub async fn forget_agent(State(hub): HubState, path: AgentPath) -> Answer<api::Done> {
     let (source, agent) = names(path)?;
     hub.reach(0).await?;
     hub.projection.with_agent(&source, &agent, |_, _| ())?.ok_or_else(|| no_such_agent(&source, &agent))?;
     operate(&hub, HubEvent::Forget { source, agent: Some(agent) }, None).await
 }
 
-async fn forget_source(State(hub): HubState, Path(source): Path<String>) -> Answer<api::Done> {
+pub async fn forget_source(State(hub): HubState, Path(source): Path<String>) -> Answer<api::Done> {
     hub.reach(0).await?;
     if !hub.projection.peek(|view| view.sources().any(|(_, it)| it.name == source && !it.told.archived)) {
         return Err(ApiError::not_found(format!("there is no source {:?}", clip(&source, 80))));

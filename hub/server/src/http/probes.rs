@@ -2,7 +2,7 @@ use axum::extract::State;
 use tenko_schemas::api::Probe;
 
 use super::{Answer, HubState, Json, Route};
-use crate::Unavailable;
+use crate::{Hub, Unavailable};
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -12,15 +12,21 @@ pub fn routes() -> Vec<Route> {
 }
 
 async fn ready(State(hub): HubState) -> Answer<Probe> {
+    readiness(&hub)?;
+    Ok(Json(Probe { status: "ready".into() }))
+}
+
+/// Why the hub's answers may be out of date.
+pub fn readiness(hub: &Hub) -> Result<(), Unavailable> {
     let (progress, lag) = (*hub.progress.borrow(), *hub.lag.borrow());
     let fault = if !hub.log.is_connected() {
         "NATS is away".to_owned()
     } else if *hub.is_current.borrow() {
-        return Ok(Json(Probe { status: "ready".into() }));
+        return Ok(());
     } else if !progress.started || !lag.is_zero() {
         format!("the fold is catching up: it is at record {}, with {} to go", progress.seq, progress.behind)
     } else {
         "the log does not take writes".to_owned()
     };
-    Err(Unavailable(fault).into())
+    Err(Unavailable(fault))
 }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail};
+use reqwest::StatusCode;
 use serde_json::json;
 use tenko_adapters::claude_code::Hook;
 use tenko_schemas::api;
@@ -16,7 +17,10 @@ use super::{
     TOKEN_PLACEHOLDER,
     json_file::{Json, JsonFile, Object, replace_file},
 };
-use crate::{client::HubArgs, runtime, terminal};
+use crate::{
+    client::{HubArgs, Refusal},
+    runtime, terminal,
+};
 
 /// Lists the variables that Tenko added, so that one which the user had set is not removed with them.
 const ADDED: &str = "TENKO_CONNECT_ADDED";
@@ -65,7 +69,11 @@ pub fn write(file: Option<PathBuf>, hub: &HubArgs) -> anyhow::Result<ExitCode> {
         let answer = tokio::time::timeout(PROBE_LIMIT, client.get::<api::Summary>("/v1/summary", &())).await;
         answer.map_err(|_| anyhow!("the hub at {address} does not answer yet"))?
     };
-    if let Err(cause) = runtime::brief(probe) {
+    // A write token may not read, but its refusal shows that the hub knows it.
+    let only_writes = |no: &Refusal| no.status == StatusCode::FORBIDDEN && hub.token.is_some();
+    if let Err(cause) = runtime::brief(probe)
+        && !cause.downcast_ref().is_some_and(only_writes)
+    {
         terminal::note(format_args!("{cause:#}"));
     }
     Ok(ExitCode::SUCCESS)

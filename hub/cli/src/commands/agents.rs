@@ -1,9 +1,7 @@
-mod tree;
-
 use std::{io::Write, process::ExitCode};
 
 use reqwest::Method;
-use tenko_schemas::{Health, Time, api};
+use tenko_schemas::{Health, Time, api, tree};
 
 use crate::{
     client::{Client, HubArgs},

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tenko_schemas::api::Agent;
+use crate::api::Agent;
 
 /// Deeper agents are drawn at this depth, so that a long chain does not take the square of its length to print.
 const DEEPEST: usize = 16;
