@@ -53,6 +53,9 @@ pub async fn run() {
         "lines",
         start.elapsed(),
     );
+    for (name, id) in [("adapter", adapter.id()), ("hub", hub.process.id()), ("NATS", hub.nats_server_id().unwrap())] {
+        print_time(&format!("first import, {name}'s CPU time"), cpu_time(id));
+    }
     figure("first import, adapter's peak memory", peak_memory_mib(adapter.id()), "MiB");
     figure("first import, hub's peak memory", peak_memory_mib(hub.process.id()), "MiB");
 

@@ -93,8 +93,13 @@ impl Aop {
         outcome.map_err(|cause| RetryAfter { reason: format!("{cause:#}"), wait: Duration::ZERO }.into())
     }
 
+    fn is_checkpoint_due(&self) -> bool {
+        self.saved.is_none_or(|saved| saved.elapsed() >= CHECKPOINT_EVERY)
+    }
+
+    /// Only once all that has been read is handed to the shell.
     async fn save(&mut self, shell: &mut Shell) -> anyhow::Result<()> {
-        if self.saved.is_none_or(|saved| saved.elapsed() >= CHECKPOINT_EVERY)
+        if self.is_checkpoint_due()
             && let Some(checkpoint) = self.tree.as_mut().and_then(|tree| tree.unsaved())
         {
             shell.save_checkpoint(CHECKPOINT_VERSION, checkpoint).await?;
@@ -116,14 +121,23 @@ impl Polled for Aop {
 
         let (began, mut bytes, mut events) = (Instant::now(), 0, 0);
         let (mut shown, mut vouched) = (began, began);
+        let mut read_ahead = None;
         loop {
-            let step = self.off_thread(Tree::step).await?;
+            let step = match read_ahead.take() {
+                Some(step) => step?,
+                None => self.off_thread(Tree::step).await?,
+            };
             (bytes, events) = (bytes + step.bytes, events + step.events.len());
-            shell.send_all(step.events).await;
-            if step.is_current {
-                shell.flush().await;
+            if step.more && !step.is_current && !self.is_checkpoint_due() {
+                // An import reads its next step while this one is sent.
+                read_ahead = Some(tokio::join!(self.off_thread(Tree::step), shell.send_all(step.events)).0);
+            } else {
+                shell.send_all(step.events).await;
+                if step.is_current {
+                    shell.flush().await;
+                }
+                self.save(shell).await?;
             }
-            self.save(shell).await?;
             if !step.more {
                 break;
             }
