@@ -5,6 +5,8 @@
 mod agents;
 mod feature;
 mod findings;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod json;
 mod lease;
 mod ledger;

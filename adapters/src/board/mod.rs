@@ -4,6 +4,8 @@ mod answer;
 mod channel;
 mod checks;
 mod client;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod messages;
 mod row;
 mod status;

@@ -1,6 +1,8 @@
 //! Presence on agentirc servers.
 
 mod connection;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod mesh;
 mod resident;
 #[cfg(test)]
