@@ -14,6 +14,7 @@ mod scale;
 mod shapes;
 mod startup;
 mod systems;
+mod web;
 
 use std::process::ExitCode;
 
@@ -41,6 +42,7 @@ const SECTIONS: &[Section] = &[
     ("run", || systems::command().boxed_local()),
     ("alerts", || alerts::run().boxed_local()),
     ("startup", || startup::run().boxed_local()),
+    ("web", || web::run().boxed_local()),
 ];
 
 #[tokio::main]

@@ -13,6 +13,7 @@ const STYLES: &str = concat!(
     include_str!("../assets/base.css"),
     include_str!("../assets/parts.css"),
     include_str!("../assets/views.css"),
+    include_str!("../assets/charts.css"),
     include_str!("../assets/narrow.css"),
 );
 

@@ -5,7 +5,7 @@ use maud::{DOCTYPE, Markup, html};
 use tenko_schemas::printable;
 use tenko_server::http::ApiError;
 
-use crate::{assets, needs::Needs, parts::number, visit::Visit};
+use crate::{assets, parts::number, visit::Visit};
 
 const SECTIONS: [(&str, &str); 4] = [("/", "Fleet"), ("/runs", "Runs"), ("/sources", "Sources"), ("/alerts", "Alerts")];
 
@@ -33,7 +33,7 @@ pub fn document(title: &str, icon: &str, script: Option<&str>, body: Markup) -> 
 }
 
 pub fn frame(visit: &Visit, Page { title, body }: Page) -> Html<String> {
-    let waiting = Needs::of(visit).total();
+    let waiting = visit.needs().total();
     let count = if waiting > 0 { format!("({}) ", number(waiting)) } else { String::new() };
     let stale = if visit.fault.is_some() { "Out of date · " } else { "" };
     let icon = if waiting > 0 || visit.fault.is_some() { "alarm.svg" } else { "calm.svg" };
@@ -73,7 +73,7 @@ fn header(visit: &Visit, waiting: u64) -> Markup {
                 }
             }
             @if !visit.may_act { span.tag { "read only" } }
-            span.pulse { "Live" }
+            @if visit.past().is_none() { span.pulse { "Live" } }
             @if visit.access.token().is_some() {
                 form method="post" action="/sign-out" { button.quiet { "Sign out" } }
             }

@@ -10,6 +10,7 @@ mod json;
 mod layout;
 mod needs;
 mod parts;
+mod period;
 mod runs;
 mod sign_in;
 mod sources;

@@ -1,6 +1,9 @@
 //! One request for a view: who asks, in which time zone, and whether they already have it.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{
+    convert::Infallible,
+    sync::{Arc, OnceLock},
+};
 
 use axum::{
     extract::FromRequestParts,
@@ -10,15 +13,17 @@ use axum::{
 use jiff::tz::TimeZone;
 use serde::de::DeserializeOwned;
 use tenko_fold::View;
-use tenko_schemas::Time;
+use tenko_schemas::{Time, api};
 use tenko_server::{
     Hub,
     http::{self, Access, ApiError, Params, Right, session},
 };
+use tenko_store::{AgentPaging, Filter};
 
 use crate::{
     address::Address,
     layout::{self, Page},
+    needs::Needs,
 };
 
 /// With no change, a view is made again this often, for its ages and totals.
@@ -39,6 +44,7 @@ pub struct Visit {
     pub may_act: bool,
     /// Why the hub's own knowledge may be out of date.
     pub fault: Option<String>,
+    needs: OnceLock<Needs>,
 }
 
 impl FromRequestParts<Arc<Hub>> for Visit {
@@ -57,6 +63,7 @@ impl FromRequestParts<Arc<Hub>> for Visit {
             fault: http::readiness(hub).err().map(|fault| fault.to_string()),
             headers: parts.headers.clone(),
             access,
+            needs: OnceLock::new(),
         })
     }
 }
@@ -87,12 +94,29 @@ impl Visit {
         (problem.status, layout::frame(self, layout::problem(self, &problem))).into_response()
     }
 
+    pub fn needs(&self) -> &Needs {
+        self.needs.get_or_init(|| Needs::of(self))
+    }
+
     pub fn params<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         Params::parse(&self.address.query())
     }
 
     pub fn moment(&self, name: &str) -> Option<Time> {
         self.address.get(name)?.parse().ok()
+    }
+
+    /// The moment that the visitor has gone back to.
+    pub fn past(&self) -> Option<Time> {
+        self.moment("at").filter(|at| *at <= self.now)
+    }
+
+    /// The agents as they are, or were at the moment gone back to.
+    pub fn agents(&self, filter: &Filter, paging: &AgentPaging) -> Result<api::Agents, ApiError> {
+        Ok(match self.past() {
+            Some(at) => self.hub.projection.lookback().agents_at(at, filter, paging)?,
+            None => self.hub.projection.agents(filter, paging)?,
+        })
     }
 
     /// `time` in the visitor's zone, in a `strftime` format.
@@ -114,7 +138,7 @@ impl Visit {
     /// Differs once there is something new to see.
     fn version(&self) -> String {
         let (core, is_current) = (&self.view.core, self.fault.is_none());
-        if self.address.path == "/runs/entry" || self.moment("at").is_some_and(|at| at < self.view.now()) {
+        if self.address.path == "/runs/entry" || self.past().is_some() {
             return format!("W/\"{is_current}-{}\"", self.now.0 / FRESH_MILLIS_OF_THE_PAST);
         }
         // An operation leaves no note. Elsewhere, counting every event would redraw the page for each heartbeat.

@@ -2,6 +2,7 @@
 
 mod access;
 mod fleet;
+mod history;
 mod live;
 mod runs;
 

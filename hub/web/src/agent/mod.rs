@@ -1,5 +1,6 @@
 //! One agent: its health, why it has it, and what led there.
 
+mod band;
 mod facts;
 mod timeline;
 
@@ -22,6 +23,7 @@ pub fn page(visit: &Visit, path: AgentPath) -> Result<Page, ApiError> {
     let body = html! {
         (heading(visit, &agent))
         (trouble(&agent))
+        (band::section(visit, &agent)?)
         div #columns .columns {
             div { (facts::why(visit, &agent)) (facts::work(&agent)) (facts::family(visit, &agent)?) (facts::identity(visit, &agent)) }
             div { (timeline::section(visit, &agent)?) }

@@ -50,12 +50,7 @@ pub fn now(visit: &Visit, needs: &Needs) -> Result<Markup, ApiError> {
         );
     }
     items.extend(needs.receivers.iter().filter_map(receiver));
-    // Apart, so that many failures cannot push a question off the list.
-    for healths in needs::troubles().chunk_by(|_, next| *next != Health::Blocked) {
-        let filter = Filter { health: List(healths.into()), ..Filter::default() };
-        let agents = visit.hub.projection.agents(&filter, &AgentPaging { limit: Limit(room), ..Default::default() })?;
-        items.extend(agents.agents.iter().filter(|it| !it.acknowledged && !it.silenced).map(agent));
-    }
+    items.extend(agents(visit)?.iter().filter(|it| !it.acknowledged && !it.silenced).map(agent));
     items.extend(findings(visit, true).iter().map(finding));
     let (unlisted, several) = (needs.total().saturating_sub(items.len() as u64), needs.incidents() > 1);
     Ok(html! {
@@ -76,6 +71,27 @@ pub fn now(visit: &Visit, needs: &Needs) -> Result<Markup, ApiError> {
             }
         }
     })
+}
+
+/// The `total` agents that needed attention at the moment gone back to, answered or not.
+pub fn then(visit: &Visit, total: u64) -> Result<Markup, ApiError> {
+    let agents = if total > 0 { agents(visit)? } else { return Ok(html! {}) };
+    Ok(html! {
+        section #attention .card aria-label="Needed attention" {
+            @for it in &agents { (row(visit, &agent(it), false)) }
+            @let unlisted = total.saturating_sub(agents.len() as u64);
+            @if unlisted > 0 || room(visit) == MANY { footer { (more(visit, unlisted)) } }
+        }
+    })
+}
+
+/// Questions are fetched apart, so that many failures cannot push one off the list.
+fn agents(visit: &Visit) -> Result<Vec<api::Agent>, ApiError> {
+    let (paging, mut agents) = (AgentPaging { limit: Limit(room(visit)), ..Default::default() }, Vec::new());
+    for healths in needs::troubles().chunk_by(|_, next| *next != Health::Blocked) {
+        agents.extend(visit.agents(&Filter { health: List(healths.into()), ..Filter::default() }, &paging)?.agents);
+    }
+    Ok(agents)
 }
 
 /// The findings that are not in the list above.
@@ -120,7 +136,7 @@ fn row(visit: &Visit, item: &Item, has_controls: bool) -> Markup {
             div.who { (item.who) }
             div.why { (item.why) }
             div.actions {
-                span.age { (parts::timed(visit, item.since, parts::span(item.since, visit.now))) }
+                span.age { (parts::timed(visit, item.since, parts::span(item.since, visit.past().unwrap_or(visit.now)))) }
                 @if let Some(id) = incident { button name="only" value=(id) { "Acknowledge" } }
             }
         }

@@ -31,7 +31,7 @@ pub fn is_tree(visit: &Visit) -> bool {
 }
 
 pub fn list(visit: &Visit) -> Result<Listing, ApiError> {
-    let (projection, filter) = (&visit.hub.projection, visit.params::<Filter>()?);
+    let filter: Filter = visit.params()?;
     let mut paging: AgentPaging = visit.params()?;
     let usual = if is_tree(visit) { TREE_PAGE } else { PAGE };
     paging.limit = Limit(if visit.address.get("limit").is_some() { paging.limit.0.min(ROWS) } else { usual });
@@ -39,11 +39,12 @@ pub fn list(visit: &Visit) -> Result<Listing, ApiError> {
     if let Some(before) = visit.address.get("before") {
         let backwards = visit.address.with("sort", reversed(sort(visit))).with("cursor", before);
         let backwards = AgentPaging { limit: paging.limit, ..Params::parse(&backwards.query())? };
-        paging.cursor = projection.agents(&filter, &backwards)?.next;
+        paging.cursor = visit.agents(&filter, &backwards)?.next;
     }
-    let api::Agents { mut agents, total, next, .. } = projection.agents(&filter, &paging)?;
+    let api::Agents { mut agents, total, next, .. } = visit.agents(&filter, &paging)?;
     let matching = agents.len();
-    if is_tree(visit) {
+    // An ancestor would come with its present health.
+    if is_tree(visit) && visit.past().is_none() {
         add_ancestors(visit, &mut agents)?;
     }
     let at = |name, cursor| first_page(visit).with(name, cursor);

@@ -1,13 +1,14 @@
 //! The first view: who needs an operator, and then everyone.
 
 mod attention;
+mod chart;
 mod listing;
 mod table;
 
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use tenko_schemas::{Health, api, count, dollars};
+use tenko_schemas::{Health, Time, api, count, dollars};
 use tenko_server::http::ApiError;
 
 use crate::{
@@ -20,25 +21,88 @@ use crate::{
 };
 
 pub fn page(visit: &Visit) -> Result<Page, ApiError> {
-    let (needs, summary) = (Needs::of(visit), visit.view.summary());
+    if let Some(at) = visit.past() {
+        return past(visit, at);
+    }
+    let (needs, summary) = (visit.needs(), visit.view.summary());
     if visit.view.sources().next().is_none() && needs.total() == 0 {
         return Ok(Page { title: "Fleet".into(), body: sources::first_steps(visit) });
     }
     let body = html! {
-        div #heading .heading { (verdict(&needs, &summary)) }
-        (attention::now(visit, &needs)?)
-        section #overview .card {
-            div.counts { (counts(visit, &summary.by_health)) (spending(&summary)) }
-        }
+        div #heading .heading { (verdict(needs, &summary)) (time_travel(visit)) }
+        (attention::now(visit, needs)?)
+        (overview(visit, &summary)?)
         (attention::other_findings(visit))
         (table::section(visit)?)
     };
     Ok(Page { title: "Fleet".into(), body })
 }
 
+fn past(visit: &Visit, at: Time) -> Result<Page, ApiError> {
+    let summary = visit.hub.projection.lookback().summary_at(at)?;
+    let body = html! {
+        p #past .past {
+            "This is the fleet as it was at " b { (visit.clock(at, "%a %b %-d, %T")) } ", " (parts::ago(visit, at)) ". "
+            a href=(listing::first_page(visit).without(&["at"])) data-stay { "Back to now" }
+        }
+        div #heading .heading {
+            div {
+                h1 #verdict { (several(summary.attention, "agent")) " needed attention" }
+                p.dim {
+                    (several(summary.agents, "agent")) ", " (number(busy(&summary))) " busy"
+                    @if summary.sources_down > 0 { " · " (several(summary.sources_down, "source")) " down" }
+                    @if summary.findings > 0 { " · " (several(summary.findings, "finding")) }
+                }
+            }
+            (time_travel(visit))
+        }
+        (attention::then(visit, summary.attention)?)
+        (overview(visit, &summary)?)
+        (table::section(visit)?)
+    };
+    Ok(Page { title: format!("Fleet at {}", visit.clock(at, "%T")), body })
+}
+
+fn time_travel(visit: &Visit) -> Markup {
+    let (here, at) = (listing::first_page(visit).without(&["at", "archived"]), visit.past().unwrap_or(visit.now));
+    html! {
+        details #time-travel .menu name="menu" {
+            summary.button { "Go back in time" }
+            form.card action="/" {
+                nav.steps aria-label="Steps back" {
+                    @for (words, minutes) in [("−5 min", 5), ("−1 h", 60), ("−1 day", 24 * 60)] {
+                        // From the present, the hub fixes the moment when the link is followed.
+                        @let to = match visit.past() {
+                            Some(_) => here.with_time("at", Time(at.0 - minutes * 60_000)),
+                            None => here.with("at", format!("{minutes}m ago")),
+                        };
+                        (parts::step(words, Some(to)))
+                    }
+                }
+                (parts::moment_field(visit, "at", "Or pick a moment"))
+                (here.hidden_fields())
+                button.primary { "Show the fleet then" }
+            }
+        }
+    }
+}
+
+fn overview(visit: &Visit, summary: &api::Summary) -> Result<Markup, ApiError> {
+    Ok(html! {
+        section #overview .card aria-label="Counts" {
+            div.counts { (counts(visit, &summary.by_health)) (spending(summary)) }
+            (chart::section(visit)?)
+        }
+    })
+}
+
+fn busy(summary: &api::Summary) -> u64 {
+    summary.by_state.iter().filter(|(state, _)| state.is_busy()).map(|(_, count)| count).sum()
+}
+
 fn verdict(needs: &Needs, summary: &api::Summary) -> Markup {
     let unobserved = summary.by_health.get(&Health::Unknown).copied().unwrap_or_default();
-    let busy = summary.by_state.iter().filter(|(state, _)| state.is_busy()).map(|(_, count)| count).sum();
+
     let (mood, words) = match needs.total() {
         0 if needs.answered > 0 || unobserved > 0 || summary.agents == 0 => ("unknown", "Nothing needs you now".into()),
         0 => ("ok", "All is well".into()),
@@ -51,7 +115,7 @@ fn verdict(needs: &Needs, summary: &api::Summary) -> Markup {
         div.verdict.(mood) {
             h1 #verdict aria-live="polite" { (words) }
             p.dim {
-                (several(summary.agents, "agent")) ", " (number(busy)) " busy"
+                (several(summary.agents, "agent")) ", " (number(busy(summary))) " busy"
                 @if unobserved > 0 { " · " (number(unobserved)) " not observed" }
                 @if needs.answered > 0 {
                     " · " a href={ (Address::new("/").with("attention", true)) "#agents" } {

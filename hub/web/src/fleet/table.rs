@@ -50,7 +50,7 @@ pub fn section(visit: &Visit) -> Result<Markup, ApiError> {
                         th.state { "State" }
                         th.task { "Task" }
                         (heading(visit, "For", "-since"))
-                        (heading(visit, "Seen", "-last_seen"))
+                        @if visit.past().is_none() { (heading(visit, "Seen", "-last_seen")) }
                         (heading(visit, "Tokens", "-tokens"))
                         (heading(visit, "Cost", "-cost"))
                         @if has_budgets { th.budget { "Budget" } }
@@ -88,9 +88,9 @@ fn filters(visit: &Visit) -> Markup {
             (choice(visit, "health", "Any health", Health::OF_AGENTS.iter().map(|it| plain(it.as_str()))))
             (choice(visit, "state", "Any state", State::WORDS.iter().copied().map(plain)))
             input #filter-role name="role" value=[value("role")] placeholder="Any role" aria-label="Role" size="10";
-            label {
-                input #filter-archived type="checkbox" name="archived" value="true" checked[value("archived") == Some("true")];
-                "Archived"
+            @if visit.past().is_none() {
+                @let is_ticked = value("archived") == Some("true");
+                label { input #filter-archived type="checkbox" name="archived" value="true" checked[is_ticked]; "Archived" }
             }
             noscript { button { "Apply" } }
             (listing::first_page(visit).without(&FIELDS).hidden_fields())
@@ -125,8 +125,8 @@ fn cells(visit: &Visit, branch: &str, agent: &api::Agent) -> Markup {
             @if let Some(task) = &agent.task { (line(task, ROW_BYTES)) }
             @if let Some(step) = &agent.step { span.dim { " › " (line(step, ROW_BYTES)) } }
         }
-        td.by-since { (parts::span(agent.since, visit.now)) }
-        td.by-last_seen { (parts::span(agent.last_seen, visit.now)) " ago" }
+        td.by-since { (parts::span(agent.since, visit.past().unwrap_or(visit.now))) }
+        @if visit.past().is_none() { td.by-last_seen { (parts::span(agent.last_seen, visit.now)) " ago" } }
         td.by-tokens { @if tokens > 0 { (count(tokens)) } }
         td.by-cost { @if agent.cost_usd > 0.0 { (dollars(agent.cost_usd)) } }
     }
