@@ -170,7 +170,9 @@ impl Step<'_> {
             return true;
         }
         let Some(id) = event.id.as_ref().filter(|id| !id.is_empty()) else { return false };
-        let key = key(&[&event.source, event.agent.as_deref().unwrap_or(""), id]);
+        // One agent's ids are neighbours, so the pages of those that have long ended stay on disk.
+        let agent = key(&[&event.source, event.agent.as_deref().unwrap_or("")]);
+        let key = agent >> 80 << 80 | xxh3_128_with_seed(id.as_bytes(), agent as u64) >> 48;
         !self.past.note_id(key, self.fold.view.now(), self.fold.view.horizon())
     }
 

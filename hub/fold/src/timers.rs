@@ -3,9 +3,15 @@
 //! A sign of life only moves a deadline later, so it leaves the timer alone: the agent is woken early, found
 //! well, and given its new deadline. Waking an agent needlessly changes nothing.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
-use crate::{Slot, health::NEVER};
+use crate::{
+    Fold, Slot,
+    health::{NEVER, Quiet},
+};
+
+/// With more timers than this in a second, reports keep the log busy.
+const LOOKED_AT: usize = 256;
 
 #[derive(Default)]
 pub struct Timers {
@@ -36,5 +42,21 @@ impl Timers {
         let (_, slot) = self.queue.pop_first()?;
         self.by_slot[slot as usize] = NEVER;
         Some(slot)
+    }
+}
+
+impl Fold {
+    /// How long after the latest record an agent will need attention, if that is soon and waits for no vouch.
+    pub fn next_alarm(&self, within: Duration) -> Option<Duration> {
+        let (view, clock) = (&self.view, &self.view.core.clock);
+        let end = clock.elapsed + within.as_millis() as i64;
+        let soon = self.timers.queue.iter().take(LOOKED_AT).take_while(|(due, _)| *due < end);
+        let agents = soon.filter_map(|(_, slot)| view.fleet.get(*slot));
+        let alarms = agents.filter(|agent| view.source(agent.source).feeds.is_empty()).flat_map(|agent| {
+            let deadlines = view.deadlines(agent);
+            [(agent.quiet < Quiet::Silent).then_some(deadlines.silent), (!agent.stalled).then_some(deadlines.stall)]
+        });
+        let first = alarms.flatten().min().filter(|due| *due < end && clock.deadlines_may_fire())?;
+        Some(Duration::from_millis((first - clock.elapsed).max(0).unsigned_abs()))
     }
 }

@@ -9,6 +9,8 @@ use tokio::time::{Instant, MissedTickBehavior};
 use crate::{Hub, disk, files, hub::set, keeper};
 
 const EVERY: Duration = Duration::from_secs(1);
+/// Between two ticks that come early for a deadline.
+const LEAST_PAUSE: Duration = Duration::from_millis(50);
 /// A fold that is further behind is not current.
 const CURRENT_WITHIN: Duration = Duration::from_secs(5);
 
@@ -17,9 +19,14 @@ pub async fn run(hub: &Hub) -> anyhow::Result<()> {
     beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
     // Ends of the log that the fold has not reached, and when each was the end.
     let mut ends = VecDeque::new();
+    let mut latest = 0;
     loop {
-        beat.tick().await;
+        tokio::select! {
+            _ = beat.tick() => {}
+            () = alarm_is_due(hub, latest) => {}
+        }
         let end = tick(hub).await;
+        latest = *end.as_ref().unwrap_or(&u64::MAX);
         let progress = *hub.progress.borrow();
         // A log that is shorter than it was has lost its tail.
         ends.retain(|(seq, _)| *seq > progress.seq && end.as_ref().ok().is_none_or(|end| seq <= end));
@@ -34,6 +41,16 @@ pub async fn run(hub: &Hub) -> anyhow::Result<()> {
             None => tracing::info!("the log takes writes again"),
         }
         set(&hub.fault, now);
+    }
+}
+
+/// A deadline fires only on a record, so on a quiet log it would wait for the next beat.
+async fn alarm_is_due(hub: &Hub, latest_tick: u64) {
+    let _ = hub.progress.subscribe().wait_for(|progress| progress.seq >= latest_tick).await;
+    let may_tick = *hub.leads.borrow() && !hub.intake.is_turning_away();
+    match hub.projection.next_alarm(EVERY).filter(|_| may_tick) {
+        Some(wait) => tokio::time::sleep(wait.max(LEAST_PAUSE)).await,
+        None => std::future::pending().await,
     }
 }
 

@@ -253,6 +253,11 @@ impl Projection {
         self.live.lock().mark = mark;
     }
 
+    /// See [`Fold::next_alarm`].
+    pub fn next_alarm(&self, within: std::time::Duration) -> Option<std::time::Duration> {
+        self.live.lock().fold.next_alarm(within)
+    }
+
     /// A quick look at the present, during which the fold waits.
     pub fn peek<T>(&self, look: impl FnOnce(&View) -> T) -> T {
         look(self.live.lock().fold.view())

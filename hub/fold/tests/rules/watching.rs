@@ -98,3 +98,15 @@ fn a_spool_that_shows_an_agent_was_well_raises_nothing() {
     sim.send(vouch());
     assert_eq!(sim.story("a"), [(0, Ok), (30, Unknown), (600, Ok)]);
 }
+
+#[test]
+fn only_a_need_of_attention_that_is_near_asks_for_an_early_tick() {
+    let mut sim = Sim::new();
+    sim.send(with(working("a"), json!({"silent_after": 30.25})));
+    let mut asked = Vec::new();
+    for now in 1..40 {
+        sim.until(now);
+        asked.extend(sim.fold.next_alarm(std::time::Duration::from_secs(1)).map(|wait| (now, wait.as_millis())));
+    }
+    assert_eq!(asked, [(30, 250)]);
+}
