@@ -28,7 +28,8 @@ pub async fn timed<T>(work: impl Future<Output = T>) -> (T, Duration) {
 /// How long a command takes to succeed. Its output is thrown away.
 pub fn time_command(mut command: Command) -> Duration {
     let start = Instant::now();
-    assert!(command.stdout(Stdio::null()).status().unwrap().success(), "{command:?} failed");
+    let output = command.stdout(Stdio::null()).output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     start.elapsed()
 }
 

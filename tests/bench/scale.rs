@@ -17,7 +17,7 @@ const ROUTES: &[&str] = &[
     "/v1/summary",
     "/v1/sources",
     "/v1/agents",
-    "/v1/agents?health=hung",
+    "/v1/agents?health=hung&limit=1000",
     "/v1/agents?state=idle",
     "/v1/agents?q=agent-77",
     "/v1/agents?sort=-tokens",
@@ -63,7 +63,7 @@ pub async fn run(size: usize) {
         (0..5)
             .map(|_| time_command(hub.command(args)))
             .collect::<Samples>()
-            .print(&format!("tenko {}", args[..args.len().min(2)].join(" ")));
+            .print(&format!("tenko {}", args.join(" ")));
     }
     let nats = hub.nats_server_id().unwrap();
     figure("peak memory, hub and NATS", peak_memory_mib(hub.process.id()) + peak_memory_mib(nats), "MiB");

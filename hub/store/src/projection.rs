@@ -152,7 +152,8 @@ impl Projection {
         live.check().inspect_err(|cause| self.fail(cause))?;
         live.mark.position = record.position;
         if let new_entries @ 1.. = live.past.entries.len() - entries_before {
-            live.unwritten_bytes += new_entries * ENTRY_BYTES + record.payload.len();
+            // One record alone, such as the one that ends a minute's spending, never makes the fold wait.
+            live.unwritten_bytes += (new_entries * ENTRY_BYTES + record.payload.len()).min(UNWRITTEN_BYTES);
         }
         let pressure = (live.unwritten_bytes / UNWRITTEN_BYTES).max(live.past.fresh.weight() / UNSAVED_BYTES);
         MutexGuard::unlock_fair(guard);
