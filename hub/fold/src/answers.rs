@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use tenko_schemas::{Health, Seconds, Silence, State, api};
 
-use crate::{Agent, Source, Told, View, entry::owned, health::NEVER};
+use crate::{Agent, Source, Told, View, entry::owned};
 
 impl View {
     pub fn describe(&self, agent: &Agent) -> api::Agent {
         let Agent { told, status, profile, totals, thresholds, .. } = agent;
         let source = &self.source(agent.source).name;
-        let (due, next_health) = agent.next_verdict(&self.deadlines(agent));
-        let is_due = due != NEVER && !told.archived && told.health != Health::Unknown;
+        let worse = agent.coming_verdicts(&self.deadlines(agent)).filter(|(_, health)| *health < told.health);
+        let next = worse.min().filter(|_| !told.archived && told.health != Health::Unknown);
         let seconds = |millis: i64| (millis != 0).then(|| Seconds::from_millis(millis));
         api::Agent {
             source: source.to_string(),
@@ -28,8 +28,8 @@ impl View {
             first_seen: agent.first_change.time,
             last_seen: agent.last_seen_at,
             last_progress: agent.last_progress_at,
-            deadline: is_due.then(|| self.core.clock.time_of(due)),
-            deadline_health: is_due.then_some(next_health),
+            deadline: next.map(|(due, _)| self.core.clock.time_of(due)),
+            deadline_health: next.map(|(_, health)| health),
             native: owned(&status.native),
             task: owned(&status.task),
             step: owned(&status.step),

@@ -40,7 +40,7 @@ impl Fold {
         let (mut timers, mut spenders) = (Timers::default(), Vec::new());
         for (slot, agent) in view.fleet.with_health(Health::OF_AGENTS) {
             let deadlines = view.deadlines(agent);
-            timers.wake_by(slot, agent.next_verdict(&deadlines).0.min(deadlines.archive));
+            timers.wake_by(slot, agent.next_verdict(&deadlines).min(deadlines.archive));
             spenders.extend((agent.totals != agent.recorded.totals).then_some(slot));
         }
         let source_ids = view.sources().map(|(id, source)| (source.name.clone(), id)).collect();

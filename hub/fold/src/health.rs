@@ -89,14 +89,21 @@ impl Agent {
         self.stalled &= clock.watched >= after(self.progress, limits.stall_after);
     }
 
-    /// The next verdict that time alone can bring.
-    pub(crate) fn next_verdict(&self, deadlines: &Deadlines) -> (i64, Health) {
-        let silence = match self.quiet {
-            Quiet::No => (deadlines.late, Health::Late),
-            Quiet::Late => (deadlines.silent, if self.state.is_busy() { Health::Hung } else { Health::Lost }),
-            Quiet::Silent => (NEVER, Health::Ok),
-        };
-        if self.stalled { silence } else { silence.min((deadlines.stall, Health::Stalled)) }
+    /// The verdicts that time alone can still bring, and when.
+    #[inline]
+    pub(crate) fn coming_verdicts(&self, deadlines: &Deadlines) -> impl Iterator<Item = (i64, Health)> + use<> {
+        let silent = if self.state.is_busy() { Health::Hung } else { Health::Lost };
+        let verdicts = [
+            (if self.quiet < Quiet::Late { deadlines.late } else { NEVER }, Health::Late),
+            (if self.quiet < Quiet::Silent { deadlines.silent } else { NEVER }, silent),
+            (if self.stalled { NEVER } else { deadlines.stall }, Health::Stalled),
+        ];
+        verdicts.into_iter().filter(|(due, _)| *due != NEVER)
+    }
+
+    #[inline]
+    pub(crate) fn next_verdict(&self, deadlines: &Deadlines) -> i64 {
+        self.coming_verdicts(deadlines).fold(NEVER, |first, (due, _)| first.min(due))
     }
 
     pub(crate) fn reason(&self, health: Health, deadlines: &Deadlines, clock: &Clock) -> CompactString {
@@ -107,7 +114,7 @@ impl Agent {
             None => self.state.as_str(),
         };
         let limits = &self.thresholds;
-        match (health, &self.status.error) {
+        match (health, self.status.error.as_deref().filter(|error| !error.trim().is_empty())) {
             (Health::Hung | Health::Lost | Health::Late, _) => {
                 let silence = spoken_duration(clock.elapsed - deadlines.silence_from);
                 let promise = match limits.every {

@@ -52,7 +52,7 @@ impl Step<'_> {
         }
         agent.unsettled &= !record_is_over;
 
-        let (verdict_due, _) = agent.next_verdict(&deadlines);
+        let verdict_due = agent.next_verdict(&deadlines);
         if verdict_due <= now && feed.is_some() {
             parked.entry(agent.source).or_default().insert(slot);
             timers.wake_by(slot, deadlines.archive);

@@ -5,10 +5,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use crate::{
-    Fold, Slot,
-    health::{NEVER, Quiet},
-};
+use crate::{Fold, Slot, health::NEVER};
 
 /// With more timers than this in a second, reports keep the log busy.
 const LOOKED_AT: usize = 256;
@@ -52,11 +49,9 @@ impl Fold {
         let end = clock.elapsed + within.as_millis() as i64;
         let soon = self.timers.queue.iter().take(LOOKED_AT).take_while(|(due, _)| *due < end);
         let agents = soon.filter_map(|(_, slot)| view.fleet.get(*slot));
-        let alarms = agents.filter(|agent| view.source(agent.source).feeds.is_empty()).flat_map(|agent| {
-            let deadlines = view.deadlines(agent);
-            [(agent.quiet < Quiet::Silent).then_some(deadlines.silent), (!agent.stalled).then_some(deadlines.stall)]
-        });
-        let first = alarms.flatten().min().filter(|due| *due < end && clock.deadlines_may_fire())?;
-        Some(Duration::from_millis((first - clock.elapsed).max(0).unsigned_abs()))
+        let unvouched = agents.filter(|agent| view.source(agent.source).feeds.is_empty());
+        let verdicts = unvouched.flat_map(|agent| agent.coming_verdicts(&view.deadlines(agent)));
+        let (first, _) = verdicts.filter(|(due, health)| *due < end && health.needs_attention()).min()?;
+        clock.deadlines_may_fire().then(|| Duration::from_millis((first - clock.elapsed).max(0).unsigned_abs()))
     }
 }

@@ -142,7 +142,8 @@ fn print(Shown { agent, timeline }: &Shown) -> std::io::Result<()> {
             (_, api::TimelineKind::Activity) => "activity".into(),
             _ => "status".into(),
         };
-        table.row([terminal::local_time(entry.time).into(), what, entry.summary.as_str().into()]);
+        let reason = entry.change.as_ref().map(|change| &change.reason).filter(|it| entry.summary.ends_with(*it));
+        table.row([terminal::local_time(entry.time).into(), what, reason.unwrap_or(&entry.summary).as_str().into()]);
     }
     if !timeline.entries.is_empty() {
         writeln!(out)?;

@@ -120,3 +120,13 @@ fn a_bad_event_is_counted_on_its_source_and_its_neighbours_are_folded() {
     assert_eq!((sim.summary().agents, source.refused), (2, 3));
     assert!(source.last_refusal.unwrap().starts_with("line 4: field `state`"));
 }
+
+#[test]
+fn the_deadline_is_the_next_that_would_change_the_health() {
+    let mut sim = Sim::new();
+    sim.send_all([working("a"), with(status("b", "blocked"), json!({"every": 30}))]);
+    let next = |sim: &Sim, name| sim.agent(name).deadline.map(second).zip(sim.agent(name).deadline_health);
+    assert_eq!((next(&sim, "a"), next(&sim, "b")), (Some((60, Late)), Some((90, Lost))));
+    sim.until(90);
+    assert_eq!(next(&sim, "a"), None);
+}
