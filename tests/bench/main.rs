@@ -6,6 +6,7 @@ mod coding_agents;
 mod extremes;
 mod fleet;
 mod latency;
+mod history;
 mod load;
 mod measure;
 mod peer;
@@ -36,6 +37,8 @@ const SECTIONS: &[Section] = &[
     ("rest", || extremes::rest().boxed_local()),
     ("aop", || aop::run().boxed_local()),
     ("board", || systems::board().boxed_local()),
+    ("history-day", || history::day().boxed_local()),
+    ("history-now", || history::now().boxed_local()),
     ("hook", || coding_agents::hook().boxed_local()),
     ("otlp", || coding_agents::otlp().boxed_local()),
     ("instar", || systems::instar().boxed_local()),

@@ -4,6 +4,7 @@ mod alerts;
 mod cli;
 mod coding_agents;
 mod harness;
+mod history;
 mod hub;
 mod irc;
 mod shell;

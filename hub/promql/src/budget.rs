@@ -76,7 +76,16 @@ impl Budget {
             return Ok(());
         }
         self.work.set(0);
-        if self.cancelled.load(Ordering::Relaxed) {
+        self.check()
+    }
+
+    /// Fails if the query is past any of its limits, and goes on failing from then on.
+    pub fn check(&self) -> Result<(), Error> {
+        if self.series.get() > limits::SERIES {
+            Err(too_large("series", limits::SERIES))
+        } else if self.values.get() > limits::VALUES {
+            Err(too_large("values", limits::VALUES))
+        } else if self.cancelled.load(Ordering::Relaxed) {
             Err(Error::Cancelled)
         } else if self.began.elapsed() >= self.time_limit {
             Err(Error::Timeout(self.time_limit))
@@ -87,19 +96,13 @@ impl Budget {
 
     /// Counts one more series in memory.
     pub fn series(&self) -> Result<(), Error> {
-        if add(&self.series, 1) > limits::SERIES {
-            return Err(too_large("series", limits::SERIES));
-        }
-        self.work(8)
+        if add(&self.series, 1) > limits::SERIES { self.check() } else { self.work(8) }
     }
 
     /// Counts more values in memory.
     #[inline]
     pub fn values(&self, count: usize) -> Result<(), Error> {
-        if add(&self.values, count) > limits::VALUES {
-            return Err(too_large("values", limits::VALUES));
-        }
-        self.work(count + 1)
+        if add(&self.values, count) > limits::VALUES { self.check() } else { self.work(count + 1) }
     }
 }
 

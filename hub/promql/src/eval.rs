@@ -1,5 +1,5 @@
 use crate::{
-    Answer, Budget, Error, Labels, Query, Selection, Series, Steps, Storage,
+    Answer, Budget, Error, Labels, Need, Query, Selection, Series, Steps, Storage,
     aggregate::{Reduction, order, rank, reduce},
     binary::{pair, with_scalar},
     labels::Grouping,
@@ -36,7 +36,7 @@ impl Evaluator<'_> {
                 alone((0..steps.count).map(at).collect())
             }
             Plan::Scalar(of) => alone(self.only_value(&self.lines(of)?)?),
-            Plan::Select(read) => self.sample(read, self.storage.select(self.selection(read, 0), budget)?),
+            Plan::Select(read) => self.sample(read, self.storage.select(self.selection(read, None), budget)?),
             Plan::Window { read, width, function } => self.window(read, *width, *function)?,
             Plan::Map { of, function } => {
                 let mut lines = self.lines(of)?;
@@ -98,9 +98,14 @@ impl Evaluator<'_> {
         Ok(runs)
     }
 
-    fn selection<'a>(&self, read: &'a Read, width: i64) -> Selection<'a> {
+    fn selection<'a>(&self, read: &'a Read, window: Option<(Window, i64)>) -> Selection<'a> {
         let steps = self.steps.earlier(read.offset);
-        Selection { selector: &read.selector, from: steps.time(0) - width, to: steps.last_time() }
+        let (need, width) = match window {
+            None => (Need::Steps(steps), 0),
+            Some((Window::Rate | Window::Increase, width)) => (Need::Rises(steps, width), width),
+            Some((_, width)) => (Need::Everything, width),
+        };
+        Selection { selector: &read.selector, from: steps.time(0) - width, to: steps.last_time(), need }
     }
 
     fn sample(&self, read: &Read, series: Vec<Series>) -> Vec<Line> {
@@ -111,7 +116,9 @@ impl Evaluator<'_> {
     fn window(&self, read: &Read, width: i64, function: Window) -> Result<Vec<Line>, Error> {
         let steps = self.steps.earlier(read.offset);
         let mut lines = Vec::new();
-        for Series { labels, spans } in self.storage.select(self.selection(read, width), self.budget)? {
+        for Series { labels, spans } in
+            self.storage.select(self.selection(read, Some((function, width))), self.budget)?
+        {
             lines.push(Line { labels, runs: function.slide(&spans, width, steps, self.budget)? });
         }
         if function == Window::Last { Ok(lines) } else { unnamed(lines, self.budget) }
@@ -120,7 +127,7 @@ impl Evaluator<'_> {
     fn reduce(&self, of: &Plan, by: &Grouping, mut reduction: Reduction) -> Result<Vec<Line>, Error> {
         let mut counted = None;
         if let (Plan::Select(read), Grouping::Only(names), Reduction::Sum | Reduction::Count) = (of, by, reduction)
-            && let Some(counts) = self.storage.counts(self.selection(read, 0), names, self.budget)?
+            && let Some(counts) = self.storage.counts(self.selection(read, None), names, self.budget)?
         {
             (counted, reduction) = (Some(self.sample(read, counts)), Reduction::Sum);
         }

@@ -89,6 +89,10 @@ impl Matcher {
         self.pattern.as_ref().map_or_else(|| self.value == value, |pattern| pattern.is_match(value)) != self.negated
     }
 
+    pub fn allows_all(&self) -> bool {
+        self.pattern.is_some() && !self.negated && self.value == ".*"
+    }
+
     fn exact(&self) -> Option<&str> {
         (self.pattern.is_none() && !self.negated).then_some(&self.value)
     }

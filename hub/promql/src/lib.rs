@@ -21,4 +21,4 @@ pub use guard::parse_duration;
 pub use labels::{Labels, Matcher, NAME, Selector};
 pub use plan::Query;
 pub use runs::Steps;
-pub use series::{Selection, Series, Span, Storage};
+pub use series::{Need, Selection, Series, Span, Storage};

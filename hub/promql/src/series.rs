@@ -1,6 +1,6 @@
 //! The interface through which the evaluator reads series.
 
-use crate::{Budget, Error, Labels, Selector};
+use crate::{Budget, Error, Labels, Selector, Steps};
 
 /// A value that holds from `from` until just before `to`. Times are milliseconds since 1970.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,10 +32,34 @@ pub struct Selection<'a> {
     pub selector: &'a Selector,
     pub from: i64,
     pub to: i64,
+    pub need: Need,
+}
+
+/// How much of the selected time a query looks at. A store may leave the rest unread.
+#[derive(Clone, Copy, Debug)]
+pub enum Need {
+    /// When each series exists, and no value.
+    Labels,
+    Steps(Steps),
+    /// How far each series rose in the window of this many milliseconds before each step.
+    Rises(Steps, i64),
+    Everything,
+}
+
+impl Selection<'_> {
+    /// The first moment at or after `time` at which a series' value is looked at.
+    pub fn next_moment(&self, time: i64, never_falls: bool) -> Option<i64> {
+        let next = |steps: Steps| Some(steps.first_from(time)).filter(|it| *it < steps.count).map(|it| steps.time(it));
+        match self.need {
+            Need::Steps(steps) => next(steps),
+            Need::Rises(steps, width) if never_falls => next(steps).into_iter().chain(next(steps.earlier(width))).min(),
+            _ => Some(time.max(self.from)).filter(|time| *time <= self.to),
+        }
+    }
 }
 
 pub trait Storage {
-    /// Exactly the selected series, each once. Their spans need be right only within the selected time.
+    /// Exactly the selected series, each once. Their spans need be right only where the selection looks.
     /// What is read and built is charged to `budget`.
     fn select(&self, selection: Selection<'_>, budget: &Budget) -> Result<Vec<Series>, Error>;
 

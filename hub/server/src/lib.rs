@@ -3,6 +3,7 @@
 mod disk;
 pub mod files;
 mod follower;
+mod heavy;
 pub mod http;
 mod hub;
 mod ingest;

@@ -1,6 +1,7 @@
 //! Starts real hubs and servers for tests and benchmarks. Whatever goes wrong here panics, and so fails the test.
 
 mod aop;
+mod backdated;
 mod board;
 mod browser;
 mod hub;
@@ -9,6 +10,7 @@ mod irc;
 mod nats;
 mod ports;
 mod process;
+mod prometheus;
 mod wait;
 
 use std::{
@@ -17,6 +19,7 @@ use std::{
 };
 
 pub use aop::Aop;
+pub use backdated::Backdated;
 pub use board::Board;
 pub use browser::Browser;
 pub use hub::{Hub, HubBuilder, http_client, json_lines};
@@ -26,6 +29,7 @@ pub use nats::{Nats, NatsBuilder, Subscription};
 pub use nix::sys::signal::Signal;
 pub use ports::free_port;
 pub use process::{Output, Process, children_of, command, is_alive, run, run_with_input, signal, tenko};
+pub use prometheus::{Prometheus, Samples, remote_write};
 pub use wait::{Outcome, PATIENCE, wait_for, wait_up_to};
 
 /// The root of the checkout.

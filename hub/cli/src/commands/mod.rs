@@ -13,6 +13,7 @@ mod hook;
 mod notify;
 mod rebuild;
 mod replay;
+mod report;
 mod restore;
 mod run;
 mod runs;
@@ -38,6 +39,7 @@ pub enum Command {
     Runs(runs::Args),
     Sources(sources::Args),
     Findings(findings::Args),
+    Report(report::Args),
     Ack(ack::Args),
     Silence(silence::Args),
     Forget(forget::Args),
@@ -71,6 +73,7 @@ impl Command {
             Self::Runs(args) => runs::run(args),
             Self::Sources(args) => sources::run(args),
             Self::Findings(args) => findings::run(args),
+            Self::Report(args) => report::run(args),
             Self::Ack(args) => ack::run(args),
             Self::Silence(args) => silence::run(args),
             Self::Forget(args) => forget::run(args),

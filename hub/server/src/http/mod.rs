@@ -6,8 +6,10 @@ mod events;
 mod export;
 mod extract;
 mod guard;
+mod history;
 pub mod operator;
 mod probes;
+mod prometheus;
 mod queries;
 mod receivers;
 mod routes;
@@ -27,6 +29,7 @@ use axum::{
 pub use error::ApiError;
 pub use extract::{Body, Json, Params};
 pub use guard::{Access, Right, SIGN_IN};
+pub use history::look_back;
 pub use probes::readiness;
 pub use queries::{AgentPath, names, no_such_agent};
 pub use routes::Route;
@@ -44,6 +47,8 @@ pub fn routes() -> Vec<Route> {
     let modules = [
         events::routes(),
         queries::routes(),
+        history::routes(),
+        prometheus::routes(),
         runs::routes(),
         stream::routes(),
         operator::routes(),

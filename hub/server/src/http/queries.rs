@@ -6,15 +6,16 @@ use axum::{
 };
 use tenko_fold::View;
 use tenko_schemas::{api, clip};
-use tenko_store::{AgentPaging, ChangePaging, Filter, TimelinePaging};
+use tenko_store::{AgentPaging, ChangePaging, Filter, TimelinePaging, When};
 
-use super::{Answer, ApiError, HubState, Json, Params, Route};
+use super::{Answer, ApiError, HubState, Json, Params, Route, history::Moment, look_back};
 
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/v1/agents", "Lists agents", agents)
             .params::<Filter>()
             .params::<AgentPaging>()
+            .params::<Moment>()
             .answers::<api::Agents>(),
         Route::get("/v1/agents/{source}/{agent}", "One agent", agent).answers::<api::Agent>(),
         Route::get("/v1/agents/{source}/{agent}/timeline", "What an agent did, newest first", timeline)
@@ -24,7 +25,7 @@ pub fn routes() -> Vec<Route> {
             .params::<Filter>()
             .params::<ChangePaging>()
             .answers::<api::Changes>(),
-        Route::get("/v1/summary", "Counts and totals", summary).answers::<api::Summary>(),
+        Route::get("/v1/summary", "Counts and totals", summary).params::<Moment>().answers::<api::Summary>(),
         Route::get("/v1/sources", "Lists sources", sources).answers::<api::Sources>(),
         Route::get("/v1/findings", "Lists open findings", findings)
             .params::<FindingFilter>()
@@ -47,7 +48,11 @@ async fn agents(
     State(hub): HubState,
     Params(filter): Params<Filter>,
     Params(paging): Params<AgentPaging>,
+    Params(Moment { at }): Params<Moment>,
 ) -> Result<Response, ApiError> {
+    if let Some(When(at)) = at {
+        return look_back(&hub, move |past| Ok(Json(past.agents_at(at, &filter, &paging)?).into_response())).await;
+    }
     hub.blocking(move |projection| Ok(Json(projection.agents(&filter, &paging)?).into_response())).await
 }
 
@@ -79,8 +84,11 @@ async fn changes(
     hub.blocking(move |projection| Ok(Json(projection.changes(&filter, &paging)?).into_response())).await
 }
 
-async fn summary(State(hub): HubState) -> Json<api::Summary> {
-    Json(hub.projection.peek(View::summary))
+async fn summary(State(hub): HubState, Params(Moment { at }): Params<Moment>) -> Answer<api::Summary> {
+    match at {
+        Some(When(at)) => look_back(&hub, move |past| past.summary_at(at)).await.map(Json),
+        None => Ok(Json(hub.projection.peek(View::summary))),
+    }
 }
 
 async fn sources(State(hub): HubState) -> Json<api::Sources> {

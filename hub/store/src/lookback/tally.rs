@@ -1,11 +1,11 @@
 //! Counts by source over time. Each block begins with all counts, so any moment costs one small block.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, hash_map::Entry};
 
 use compact_str::CompactString;
 use foldhash::HashMap;
 use redb::{ReadableTable, Table, TableDefinition, WriteTransaction};
-use tenko_fold::ChangeRecord;
+use tenko_fold::{ChangeRecord, Source, Told};
 use tenko_schemas::{Health, State, Time};
 
 use super::Lookback;
@@ -14,7 +14,7 @@ use crate::{Error, Result, codec};
 /// By time. A block holds until the next one begins.
 const BLOCKS: TableDefinition<i64, &[u8]> = TableDefinition::new("tally");
 const SOURCES: TableDefinition<u32, &str> = TableDefinition::new("tally_sources");
-/// A block is full when it has this many moves, and three for each count that it begins with.
+/// A block is full when it has this many moves, and four for each count that is not 0.
 const BLOCK_MOVES: usize = 128;
 
 /// What is counted of a source.
@@ -37,6 +37,11 @@ type Move = (u64, Cell, u32);
 
 impl Tallied {
     const OTHERS: [Self; 4] = [Self::Findings, Self::Down, Self::NeedsAttention, Self::Forgotten];
+
+    fn flags(source: &Told) -> [(Self, bool); 3] {
+        let is_down = source.health == Health::Down && !source.archived;
+        [(Self::Down, is_down), (Self::NeedsAttention, source.attention), (Self::Forgotten, source.archived)]
+    }
 
     fn cell(self, source: u32) -> Cell {
         let code = match self {
@@ -130,9 +135,7 @@ impl Writer {
             let is_open = u32::from(told.health == Health::Finding);
             update(Tallied::Findings, &|count| (count + is_open).saturating_sub(was.is_some().into()));
         } else {
-            update(Tallied::Down, &|_| (told.health == Health::Down && !told.archived).into());
-            update(Tallied::NeedsAttention, &|_| told.attention.into());
-            update(Tallied::Forgotten, &|_| told.archived.into());
+            Tallied::flags(told).into_iter().for_each(|(what, flag)| update(what, &|_| flag.into()));
         }
     }
 
@@ -163,6 +166,8 @@ pub fn prune(transaction: &WriteTransaction, before: Time) -> Result<()> {
     Ok(blocks.retain_in(..first_kept.unwrap_or(i64::MIN), |_, _| false)?)
 }
 
+type Sums<K> = BTreeMap<K, Vec<(Time, u64)>>;
+
 /// The counts that make up one sum.
 #[derive(Default)]
 struct Sum {
@@ -181,8 +186,11 @@ impl Lookback<'_> {
         &self,
         mut group: impl FnMut(&str, Tallied) -> Option<K>,
         wanted: impl Fn(Time) -> Option<Time>,
-    ) -> Result<BTreeMap<K, Vec<(Time, u64)>>> {
+    ) -> Result<Sums<K>> {
         let Some(first) = wanted(Time(i64::MIN)) else { return Ok(BTreeMap::new()) };
+        if self.is_present(first) {
+            return Ok(self.tally_now(first, group));
+        }
         let transaction = &self.history()?.transaction;
         let (blocks, sources) = (transaction.open_table(BLOCKS)?, transaction.open_table(SOURCES)?);
         let (mut places, mut sums) = (BTreeMap::new(), Vec::<Sum>::new());
@@ -203,8 +211,8 @@ impl Lookback<'_> {
             while let Some(time) = moment.filter(|time| time.0 < ends) {
                 while let Some((_, cell, value)) = moves.next_if(|(at, ..)| *at <= time.0) {
                     let (place, block, held) = match cells.entry(cell) {
-                        std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-                        std::collections::hash_map::Entry::Vacant(new) => {
+                        Entry::Occupied(known) => known.into_mut(),
+                        Entry::Vacant(new) => {
                             let (source, what) = (sources.get(cell >> 8)?.zip(Tallied::of(cell)))
                                 .ok_or_else(|| Error::damaged("a count belongs to nothing"))?;
                             let place = group(source.value(), what).map(|key| *places.entry(key).or_insert(sums.len()));
@@ -235,5 +243,20 @@ impl Lookback<'_> {
             }
         }
         Ok(places.into_iter().map(|(key, place)| (key, std::mem::take(&mut sums[place].points))).collect())
+    }
+
+    fn tally_now<K: Ord>(&self, time: Time, mut group: impl FnMut(&str, Tallied) -> Option<K>) -> Sums<K> {
+        let mut sums = Sums::<K>::new();
+        let mut add = |source: &str, what, count: u64| {
+            if let Some(key) = (count > 0).then(|| group(source, what)).flatten() {
+                sums.entry(key).or_insert_with(|| vec![(time, 0)])[0].1 += count;
+            }
+        };
+        for (_, Source { name, told, counts, .. }) in self.view.sources() {
+            counts.iter().for_each(|(state, health, count)| add(name, Tallied::Agents(state, health), count));
+            Tallied::flags(told).into_iter().for_each(|(what, flag)| add(name, what, flag.into()));
+        }
+        self.view.describe_findings().findings.iter().for_each(|open| add(&open.source, Tallied::Findings, 1));
+        sums
     }
 }
