@@ -165,7 +165,8 @@ pub async fn day() {
             let mut all = Vec::new();
             for agent in 0..DAY_AGENTS {
                 let (name, mut was) = (format!("agent-{agent}"), state_of(agent, (first - 1).max(0)).1);
-                let new = |health| Series::new("agent_health", &[("source", "fleet"), ("agent", &name), ("health", health)]);
+                let new =
+                    |health| Series::new("agent_health", &[("source", "fleet"), ("agent", &name), ("health", health)]);
                 let mut series = new(was);
                 for minute in first..first + WRITE_MINUTES {
                     let health = state_of(agent, minute).1;

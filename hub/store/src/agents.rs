@@ -53,6 +53,11 @@ impl<'de> Deserialize<'de> for Sort {
 type Key<'a> = (i64, &'a str, &'a str);
 
 impl Sort {
+    /// Whether an agent's latest change tells its place.
+    pub(crate) fn goes_by_verdicts(self) -> bool {
+        matches!(self.by, By::Health | By::Name | By::Since)
+    }
+
     #[inline]
     fn key<'a>(self, view: &'a View, agent: &'a Agent) -> Key<'a> {
         let told = &agent.told;
@@ -115,7 +120,11 @@ impl<'a, A: Borrow<Agent>> Shortlist<'a, A> {
         move |a, b| sort.compare(sort.key(view, a.borrow()), sort.key(view, b.borrow()))
     }
 
-    fn has_more_than_a_page(&self) -> bool {
+    pub fn into_kept(self) -> Vec<A> {
+        self.kept
+    }
+
+    pub fn has_more_than_a_page(&self) -> bool {
         self.kept.len() > self.paging.limit.0
     }
 

@@ -58,7 +58,8 @@ async fn generated_queries_get_the_answers_of_prometheus() {
         let from = start + rng.i64(-1..(last - start) / grain) * grain;
         let times = [from, rng.i64(from..=last), grain * rng.choice([1, 2, 7, 15]).unwrap()].map(|it| it.to_string());
         let (path, names) = rng.choice([("query", &["time"][..]), ("query_range", &["start", "end", "step"])]).unwrap();
-        let form = |query| Vec::from_iter(names.iter().copied().zip(times.iter().map(|it| &**it)).chain([("query", query)]));
+        let form =
+            |query| Vec::from_iter(names.iter().copied().zip(times.iter().map(|it| &**it)).chain([("query", query)]));
         let (status, own) = ask(&hub.url(), path, &form(&query)).await;
         let (their_status, theirs) = ask(&prometheus.url(), path, &form(&theirs)).await;
         assert_ne!(their_status, 400, "{query}: {theirs}");
@@ -79,7 +80,8 @@ async fn generated_queries_get_the_answers_of_prometheus() {
     assert!(with_points > count / 2, "only {with_points} of {count} answers had any point");
 
     let (from, to) = ((start + 100).to_string(), (start + 700).to_string());
-    for (path, selector) in [("series", r#"{source="ci"}"#), ("labels", "tenko_agent_info"), ("series", "tenko_agents")] {
+    for (path, selector) in [("series", r#"{source="ci"}"#), ("labels", "tenko_agent_info"), ("series", "tenko_agents")]
+    {
         let sorted = |(_, answer): (u16, Value)| {
             std::collections::BTreeSet::from_iter(answer["data"].as_array().unwrap().iter().map(Value::to_string))
         };

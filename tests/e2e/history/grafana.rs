@@ -23,7 +23,9 @@ async fn every_query_of_the_dashboard_has_an_answer() {
     let dashboard: Value = serde_json::from_slice(&dashboard).unwrap();
     let (start, end) = (start.to_string(), (start + 800).to_string());
     for panel in dashboard["panels"].as_array().unwrap() {
-        for (target, sources) in panel["targets"].as_array().unwrap().iter().flat_map(|it| [(it, ".*"), (it, "(ci|mesh)")]) {
+        for (target, sources) in
+            panel["targets"].as_array().unwrap().iter().flat_map(|it| [(it, ".*"), (it, "(ci|mesh)")])
+        {
             let values = [("$source", sources), ("$agent", ".*"), ("$__range", "800s"), ("$__rate_interval", "1m0s")];
             let expr = target["expr"].as_str().unwrap().to_owned();
             let query = values.iter().fold(expr, |query, (name, value)| query.replace(name, value));
@@ -34,7 +36,8 @@ async fn every_query_of_the_dashboard_has_an_answer() {
         }
     }
     assert_eq!(dashboard["templating"]["list"][1]["query"], "label_values(tenko_source_up, source)");
-    let sources = hub.get(&format!("/api/v1/label/source/values?match[]=tenko_source_up&start={start}&end={end}")).await;
+    let sources =
+        hub.get(&format!("/api/v1/label/source/values?match[]=tenko_source_up&start={start}&end={end}")).await;
     assert_eq!(sources["data"], json!(["board", "ci", "mesh"]));
 }
 
@@ -76,13 +79,14 @@ async fn the_routes_of_the_data_source_answer() {
 #[tokio::test]
 async fn a_bad_query_is_told_why() {
     let hub = Hub::start().await;
-    let agents: String = (0..600).map(|n| format!("{{\"source\":\"s\",\"agent\":\"{n}\",\"state\":\"idle\"}}\n")).collect();
+    let agents: String =
+        (0..600).map(|n| format!("{{\"source\":\"s\",\"agent\":\"{n}\",\"state\":\"idle\"}}\n")).collect();
     hub.post(agents).await;
     let (deep, long) = (format!("{}1{}", "(".repeat(9000), ")".repeat(9000)), "a".repeat(70_000));
     let (chain, now) = ("-".repeat(200) + "tenko_agents", jiff::Timestamp::now().as_second());
     assert_eq!(ask(&hub.url(), "query", &[("query", &chain)]).await.0, 200);
     let (start, end) = ((now + 1).to_string(), (now + 11).to_string());
-    let dense = |query| vec![("query", query), ("start", &start), ("end", &end), ("step", "0.001")];
+    let dense = |query| vec![("query", query), ("start", &*start), ("end", &*end), ("step", "0.001")];
     let heavy = [dense("sum(tenko_agent_state * time() * time() * time())"), vec![("timeout", "1ms")]].concat();
     for (path, form, status, kind, cause) in [
         ("query", vec![], 400, "bad_data", "parse error"),
@@ -92,21 +96,33 @@ async fn a_bad_query_is_told_why() {
         ("query", vec![("query", &long)], 400, "bad_data", "bytes"),
         ("query", vec![("query", "1"), ("time", "1e300")], 400, "bad_data", "\"time\""),
         ("query_range", vec![("query", "1"), ("start", "0"), ("end", "9")], 400, "bad_data", "\"step\" is missing"),
-        ("query_range", vec![("query", "1"), ("start", "0"), ("end", "1e9"), ("step", "1s")], 400, "bad_data", "points"),
+        (
+            "query_range",
+            vec![("query", "1"), ("start", "0"), ("end", "1e9"), ("step", "1s")],
+            400,
+            "bad_data",
+            "points",
+        ),
         ("query_range", dense("tenko_agent_state"), 422, "execution", "points"),
         ("query_range", heavy, 503, "timeout", "time limit"),
         ("series", vec![], 400, "bad_data", "match[]"),
     ] {
         let (given, answer) = ask(&hub.url(), path, &form).await;
-        assert_eq!((given, &answer["status"], &answer["errorType"]), (status, &json!("error"), &json!(kind)), "{answer}");
+        assert_eq!(
+            (given, &answer["status"], &answer["errorType"]),
+            (status, &json!("error"), &json!(kind)),
+            "{answer}"
+        );
         assert!(answer["error"].as_str().unwrap().contains(cause), "{answer}");
     }
 }
 
 #[tokio::test]
 async fn prometheus_scrapes_the_hub_and_the_alert_rules_hold() {
-    let closed = tenko_harness::free_port();
-    let config = format!("[[receiver]]\nname = 'chat'\ntype = 'webhook'\nurl = 'http://127.0.0.1:{closed}/'");
+    let hangs_up = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let receiver = hangs_up.local_addr().unwrap();
+    tokio::spawn(async move { while hangs_up.accept().await.is_ok() {} });
+    let config = format!("[[notify]]\nname = 'chat'\ntype = 'webhook'\nurl = 'http://{receiver}/'");
     let hub = Hub::builder().config(config).start().await;
     let task = "say \"hi\" \\ and\n# TYPE x gauge";
     hub.post(json!({"source": "s", "agent": "ada", "state": "failed", "task": task})).await;

@@ -92,7 +92,10 @@ impl Generator<'_> {
                 let width = self.pick(&[60, 120, 300]);
                 let window = format!("{}[{width}s]{}", self.selector(COUNTERS), shift(offset));
                 let (function, per) = self.pick(&[("rate", width), ("increase", 1)]);
-                [format!("{function}({window})"), format!("((max_over_time({window}) - min_over_time({window})) / {per})")]
+                [
+                    format!("{function}({window})"),
+                    format!("((max_over_time({window}) - min_over_time({window})) / {per})"),
+                ]
             }
             _ => [(); 2].map(|()| format!("{selector}{}", shift(offset))),
         }
@@ -124,7 +127,8 @@ impl Generator<'_> {
         match self.rng.u8(..16) {
             0..3 => map(of, |of| format!("{aggregation} by ({labels}) ({of})")),
             3 => map(of, |of| format!("{aggregation} without ({labels}) ({of})")),
-            4 => map(of, |of| format!("round(avg by ({labels}) ({of}), 0.000977)")),
+            // The mean of two rounded values is often just halfway between multiples of the same unit.
+            4 => map(of, |of| format!("round(avg by ({labels}) ({of}), 0.001{depth}7183)")),
             5 => join(of, self.scalar(depth - 1), |of, scalar| format!("({of} {operator} {scalar})")),
             6 => join(of, self.scalar(depth - 1), |of, scalar| format!("({scalar} {operator} {of})")),
             7 => join(of, self.vector(depth - 1), |a, b| {
@@ -137,7 +141,9 @@ impl Generator<'_> {
             9 => join(of, self.leaf(), |many, one| {
                 format!("({many} {operator} on (source) group_left () {aggregation} by (source) ({one}))")
             }),
-            10 => map(of, |many| format!("(tenko_agent_health {operator} on (source, agent) group_right (health) {many})")),
+            10 => map(of, |many| {
+                format!("(tenko_agent_health {operator} on (source, agent) group_right (health) {many})")
+            }),
             11..14 => {
                 let (set, matching) = (self.pick(&["and", "or", "unless"]), self.pick(&["on", "ignoring"]));
                 join(of, self.vector(depth - 1), |a, b| format!("({a} {set} {matching} ({labels}) {b})"))
@@ -148,7 +154,8 @@ impl Generator<'_> {
                 map(of, |of| format!(r#"label_replace({of}, "{target}", "x-$1", "{source}", "{pattern}")"#))
             }
             _ => {
-                let calls = ["absent(X)", "abs(X)", "(-X)", "ceil(X / 7)", "floor(X / 7)", "(X ^ 2)", "clamp_min(X, 2)"];
+                let calls =
+                    ["absent(X)", "abs(X)", "(-X)", "ceil(X / 7)", "floor(X / 7)", "(X ^ 2)", "clamp_min(X, 2)"];
                 let call = if self.rng.bool() { self.pick(&calls) } else { "(clamp_max(X, 50) or vector(3))" };
                 map(of, |of| call.replace('X', &of))
             }

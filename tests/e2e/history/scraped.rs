@@ -27,7 +27,8 @@ impl Scraper {
     fn end_minute(&mut self, view: &View) {
         self.totals.extend(view.sources().map(|(_, it)| ((it.name.to_string(), String::new()), it.totals)));
         let agents = view.agents(Health::OF_AGENTS);
-        self.totals.extend(agents.map(|it| ((view.source(it.source).name.to_string(), it.name.to_string()), it.totals)));
+        self.totals
+            .extend(agents.map(|it| ((view.source(it.source).name.to_string(), it.name.to_string()), it.totals)));
     }
 
     fn scrape(&mut self, second: i64, view: &View) {
@@ -94,7 +95,8 @@ pub fn fleet(start: i64, rng: &mut Rng) -> (Backdated, Vec<Samples>) {
             let mut event = json!({"source": source, "agent": agent, "labels": {"host": "here"}});
             let role = [None, Some("coder"), Some("critic")][(number % 2 + usize::from(age > 400)) % 3];
             let task = ["fix \"it\" \\ now", "prüfen", "plan"][number / 4];
-            let status = json!({"state": rng.choice(STATES), "every": 15, "stall_after": 40, "role": role, "task": task});
+            let status =
+                json!({"state": rng.choice(STATES), "every": 15, "stall_after": 40, "role": role, "task": task});
             event.as_object_mut().unwrap().extend(status.as_object().unwrap().clone());
             match rng.u32(..300) {
                 0..7 => past.send(second, event),

@@ -12,7 +12,8 @@ const FORMULA: &str = "=cmd|' /c calc'!A1;@x";
 async fn hub_since(start: i64) -> (Hub, TempDir) {
     let mut past = Backdated::default();
     let ada = |state, role| json!({"source": "s", "agent": "ada", "state": state, "role": role, "every": 9000});
-    let usage = |tokens, cost| json!({"source": "s", "agent": "ada", "kind": "usage", "tokens_in": tokens, "cost_usd": cost});
+    let usage =
+        |tokens, cost| json!({"source": "s", "agent": "ada", "kind": "usage", "tokens_in": tokens, "cost_usd": cost});
     for (minute, event) in [
         (0, json!({"source": "t", "agent": FORMULA, "state": "idle"})),
         (0, ada("working", "coder")),
@@ -36,7 +37,9 @@ async fn agents_and_the_summary_are_as_they_were() {
     let start = hour_ago(3);
     let (hub, _data) = hub_since(start).await;
     hub.run(&["forget", "s/ada"]).await.success();
-    for (minute, expected) in [(9, json!(["working", "ok", "coder", 1000])), (31, json!(["failed", "failed", "critic", 1600]))] {
+    for (minute, expected) in
+        [(9, json!(["working", "ok", "coder", 1000])), (31, json!(["failed", "failed", "critic", 1600]))]
+    {
         let then = hub.get(&format!("/v1/agents?source=s&at={}", start + minute * 60)).await;
         assert_eq!(fields(&then["agents"][0], &["state", "health", "role", "tokens_in"]), expected);
     }
@@ -46,7 +49,9 @@ async fn agents_and_the_summary_are_as_they_were() {
     assert_eq!(hub.get("/v1/agents?at=now").await["total"], 1);
     let listed = hub.run(&["agents", "--attention", "--at", "2h ago"]).await.success();
     assert!(listed.contains("s/ada") && listed.contains("failed") && !listed.contains("cmd"), "{listed}");
-    for (query, cause) in [("agents?at=soon", "`at`"), ("report?by=team", "`by`"), ("report?until=2d%20ago&since=now", "`since`")] {
+    for (query, cause) in
+        [("agents?at=soon", "`at`"), ("report?by=team", "`by`"), ("report?until=2d%20ago&since=now", "`since`")]
+    {
         let (status, answer) = hub.try_get(&format!("/v1/{query}")).await;
         assert!(status == 400 && answer["error"].as_str().unwrap().contains(cause), "{answer}");
     }
@@ -69,7 +74,9 @@ async fn the_report_adds_up_a_period() {
     let total = fields(&report["total"], &["agents", "tokens_in", "cost_usd", "longest_incident_seconds"]);
     assert_eq!(total, json!([2, 1600, 0.3, 600.0]));
 
-    let report = async |more: &[&str]| hub.run(&[&["report", "--since", &since, "--until", &until], more].concat()).await.success();
+    let report = async |more: &[&str]| {
+        hub.run(&[&["report", "--since", &since, "--until", &until], more].concat()).await.success()
+    };
     let (table, csv) = (report(&["--by", "source"]).await, report(&["--csv"]).await);
     assert!(table.lines().any(|line| line.starts_with("total") && line.contains("15 min")), "{table}");
     let lines: Vec<_> = csv.lines().collect();

@@ -7,7 +7,7 @@ use tenko_fold::{ChangeRecord, MINUTE};
 use tenko_schemas::Time;
 
 use super::{Lookback, links, spend, tally};
-use crate::{History, Result, codec, journal::Journal};
+use crate::{Error, History, Result, codec, journal::Journal};
 
 /// By number: the changes from before the horizon that still stood at it.
 const CARRIED: TableDefinition<u64, &[u8]> = TableDefinition::new("carried_changes");
@@ -37,6 +37,10 @@ impl KeptChanges {
             None => self.carried.get(number)?.map(|stored| codec::decode(stored.value())).transpose(),
             found => Ok(found),
         }
+    }
+
+    pub fn require(&mut self, number: u64) -> Result<ChangeRecord> {
+        self.get(number)?.ok_or_else(|| Error::damaged(format_args!("change {number} is missing")))
     }
 }
 

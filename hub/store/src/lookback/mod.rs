@@ -8,6 +8,7 @@ mod cut;
 mod links;
 mod moment;
 mod report;
+mod roster;
 mod spend;
 mod tally;
 mod turns;

@@ -5,7 +5,7 @@ use tenko_fold::{Agent, ChangeRecord};
 use tenko_schemas::{Health, State, Time};
 
 use super::{Lookback, cut::KeptChanges};
-use crate::{Error, Result, Subject};
+use crate::{Result, Subject};
 
 /// From `time` until its next turn, an agent is as `subject` says. One that is `told.archived` is gone.
 ///
@@ -74,10 +74,7 @@ impl Lookback<'_> {
             return Ok(());
         }
         let mut changes = KeptChanges::open(self.history()?)?;
-        let mut read = |number| {
-            self.work(1)?;
-            changes.get(number)?.ok_or_else(|| Error::damaged(format_args!("change {number} is missing")))
-        };
+        let mut read = |number| self.work(1).and_then(|()| changes.require(number));
         for number in self.replaced_by(later.clone(), healths)? {
             visit(Turn::of_change(time, &read(number)?, None))?;
         }

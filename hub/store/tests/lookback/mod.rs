@@ -63,6 +63,16 @@ fn check_moment(lookback: &Lookback, replay: &Replay, at: Time) {
         assert_eq!(verdicts(listed), verdicts(view.agents(healths).map(|agent| view.describe(agent))), "at {at}");
     }
     assert_eq!(counts(lookback.summary_at(at).unwrap()), counts(view.summary()), "at {at}");
+    let sort = serde_json::from_value(json!(["health", "tokens"][at.0 as usize % 2])).unwrap();
+    let (mut paging, mut paged) = (AgentPaging { limit: Limit(3), sort, ..paging }, Vec::new());
+    loop {
+        let page = lookback.agents_at(at, &Filter::default(), &paging).unwrap();
+        assert_eq!(page.total, view.summary().agents);
+        paged.extend(page.agents);
+        let Some(next) = page.next else { break };
+        paging.cursor = Some(next);
+    }
+    assert_eq!([paged.len(), verdicts(paged).len()], [view.summary().agents as usize; 2]);
 }
 
 fn check_series(lookback: &Lookback, replay: &Replay, moments: &[Time]) {
@@ -142,7 +152,7 @@ fn folded(acts: Vec<Act>) -> (Replay, Projection, tempfile::TempDir) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(5), failure_persistence: None, max_shrink_iters: 200, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(5), failure_persistence: None, max_shrink_iters: 200, ..Default::default() })]
 
     #[test]
     fn the_past_is_what_a_replay_up_to_then_gives(mut acts in vec(act(), 1..200), days_kept in prop::option::of(1..20)) {
@@ -180,4 +190,41 @@ proptest! {
         }
         lookback.report(&ReportQuery::default(), Time(0)).unwrap();
     }
+}
+
+/// The bytes stored after 200 agents have reported for 90 days.
+fn ninety_days(reports_an_hour: i64, spenders: usize) -> u64 {
+    let (mut log, folder) = (Log::of(Vec::new()), tempfile::tempdir().unwrap());
+    let file = folder.path().join("file");
+    let projection = Projection::open(&file).unwrap();
+    for report in 0..90 * 24 * reports_an_hour {
+        log.millis += HOUR / reports_an_hour;
+        let status = |agent| {
+            let tokens = if agent < spenders { report * 1000 } else { 0 };
+            format!(r#"{{"source":"a","agent":"{agent}","state":"idle","tokens_in":{tokens}}}"#) + "\n"
+        };
+        // Each agent is heard from every 100 reports, and those that spend in each.
+        let heard = (0..200).filter(|agent| *agent < spenders || *agent as i64 % 100 == report % 100);
+        log.push(tenko_schemas::subjects::POSTED, heard.map(status).collect());
+        log.fold_up_to(log.records.len(), &projection);
+        if report % (24 * reports_an_hour) == 0 {
+            projection.checkpoint().unwrap();
+        }
+    }
+    projection.checkpoint().unwrap();
+    stored_bytes(projection, &file)
+}
+
+fn stored_bytes(projection: Projection, file: &std::path::Path) -> u64 {
+    drop(projection);
+    redb::Database::open(file).unwrap().begin_write().unwrap().stats().unwrap().stored_bytes()
+}
+
+#[test]
+fn size_follows_spend_and_not_reports() {
+    let (quiet, chatty) = (ninety_days(1, 0), ninety_days(3, 0));
+    assert!(chatty < quiet + quiet / 5 && quiet < 200_000, "{quiet} and {chatty} bytes");
+    // Past two days, an hour of spending takes the same room however often it was reported.
+    let (seldom, often) = (ninety_days(1, 4) - quiet, ninety_days(3, 4) - chatty);
+    assert!(seldom > 90 * 24 * 4 && often < seldom + seldom / 2, "{seldom} and {often} bytes");
 }

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     Hub, heavy,
-    http::{ApiError, HubState, Params, Route, history::status_of},
+    http::{ApiError, HubState, Params, Route, history::status_of, readiness},
 };
 
 const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -76,7 +76,7 @@ impl Text {
 
     fn hub(&mut self, hub: &Hub, view: &View) {
         let (summary, core) = (view.summary(), &view.core);
-        let is_ready = hub.log.is_connected() && *hub.is_current.borrow();
+        let is_ready = readiness(hub).is_ok();
         let lag = hub.lag.borrow().as_secs_f64();
         let (behind, leads) = (hub.progress.borrow().behind as f64, *hub.leads.borrow());
         for (name, help, value) in [
