@@ -8,9 +8,7 @@ const NOTICE_MS = 8000;
 let typing = 0;
 let noticed = 0;
 
-/**
- * @param {string} text
- */
+/** @param {string} text */
 function notify(text) {
   const notice = element("notice");
   notice.textContent = text;
@@ -151,4 +149,6 @@ addEventListener("keydown", (event) => {
 document.cookie = `tenko_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; Path=/; Max-Age=31536000; SameSite=Lax`;
 document.documentElement.classList.add("scripted");
 document.documentElement.classList.toggle("can-copy", "clipboard" in navigator);
+const run = document.querySelector("#run-list [aria-current]");
+if (run instanceof HTMLElement) run.parentElement?.scrollTo({ top: run.offsetTop - run.offsetHeight });
 follow();

@@ -94,7 +94,12 @@ pub fn menus(visit: &Visit, source: &str, agent: Option<&str>) -> Markup {
         @if visit.may_act {
             details.menu name="menu" {
                 summary.button { "Silence" }
-                form.card method="post" action=(target(visit, "/silence")) { (subject) (silence_fields()) }
+                form.card method="post" action=(target(visit, "/silence")) {
+                    @if agent.is_some_and(|name| name.contains(['*', '?'])) {
+                        p.warning { "Its name reads as a pattern, so this silences every agent of the source that matches it." }
+                    }
+                    (subject) (silence_fields())
+                }
             }
             details.menu name="menu" {
                 summary.button { "Forget" }
@@ -112,7 +117,14 @@ pub fn menus(visit: &Visit, source: &str, agent: Option<&str>) -> Markup {
 }
 
 pub async fn silence(visit: Visit, form: String) -> Response {
-    let outcome = async { operator::silence(State(visit.hub.clone()), Json(Params::parse(&form)?)).await };
+    let outcome = async {
+        let asked: api::NewSilence = Params::parse(&form)?;
+        // A slip of the hand must not switch off every alarm.
+        if asked.source.is_none() && asked.role.is_none() && asked.agent.is_none() {
+            return Err(ApiError::bad_request("name a source, a role or an agent; the source * takes everything"));
+        }
+        operator::silence(State(visit.hub.clone()), Json(asked)).await
+    };
     finish(&visit, outcome.await)
 }
 

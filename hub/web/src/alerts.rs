@@ -33,7 +33,7 @@ pub fn page(visit: &Visit) -> Result<Page, ApiError> {
                 form #new-silence .fields method="post" action=(actions::target(visit, "/silence")) {
                     label { "Source" input name="source" placeholder="any"; }
                     label { "Role" input name="role" placeholder="any"; }
-                    label { "Agent" input name="agent" placeholder="any, or such as build-*"; }
+                    label { "Agent" input name="agent" placeholder="any, or ci-*"; }
                     (actions::silence_fields())
                 }
             }
@@ -72,7 +72,7 @@ fn silence(visit: &Visit, api::ActiveSilence { silence, until }: &api::ActiveSil
     let patterns = [("source", &selector.source), ("role", &selector.role), ("agent", &selector.agent)];
     html! {
         div.item #{ "silence." (silence.id) } {
-            span { (parts::timed(visit, *until, parts::span(visit.now, *until) + " left")) }
+            span { "for " (parts::timed(visit, *until, parts::span(visit.now, *until) )) }
             div.who {
                 @if patterns.iter().all(|(_, pattern)| pattern.is_none()) { b { "Everything" } }
                 @for (part, pattern) in patterns {

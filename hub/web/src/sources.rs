@@ -3,7 +3,7 @@
 use axum::http::header;
 use maud::{Markup, html};
 use serde::Deserialize;
-use tenko_schemas::{api, spoken_duration};
+use tenko_schemas::api;
 use tenko_server::http::ApiError;
 
 use crate::{
@@ -70,7 +70,7 @@ fn row(visit: &Visit, it: &api::Source) -> Markup {
                 @if let Some(vouch) = it.last_vouch {
                     p.dim {
                         "Last vouch " (parts::ago(visit, vouch))
-                        @if let Some(every) = it.every { ", expected every " (spoken_duration(every.millis())) }
+
                         @if !it.hosts.is_empty() { ", from " (line(&it.hosts.join(", "), parts::ROW_BYTES)) }
                     }
                 }

@@ -28,7 +28,7 @@ use crate::{
 
 /// With no change, a view is made again this often, for its ages and totals.
 const FRESH_MILLIS: i64 = 2000;
-const FRESH_MILLIS_OF_THE_PAST: i64 = 30_000;
+const FRESH_MILLIS_OF_THE_PAST: i64 = 10_000;
 /// The parameters that hold a moment.
 const MOMENTS: [&str; 3] = ["at", "since", "until"];
 

@@ -120,6 +120,9 @@ async fn an_operator_acknowledges_silences_and_forgets() {
     assert_eq!(browser.eval("document.title").await, "f: hung · Tenko");
     browser.click("#top [href='/alerts']").await;
     browser.sees("#silences", "on it").await;
+    browser.click("#new-silence button").await;
+    browser.sees("#notice", "name a source, a role or an agent").await;
+    assert_eq!(browser.errors().await.len(), 1, "the browser logs the refusal");
     browser.click("#silences [name=id]").await;
     browser.wait_until("document.title", "(1) Alerts · Tenko").await;
     browser.back().await;

@@ -136,7 +136,7 @@ fn row(visit: &Visit, item: &Item, has_controls: bool) -> Markup {
             div.who { (item.who) }
             div.why { (item.why) }
             div.actions {
-                span.age { (parts::timed(visit, item.since, parts::span(item.since, visit.past().unwrap_or(visit.now)))) }
+                span.age { "for " (parts::timed(visit, item.since, parts::span(item.since, visit.past().unwrap_or(visit.now)))) }
                 @if let Some(id) = incident { button name="only" value=(id) { "Acknowledge" } }
             }
         }
