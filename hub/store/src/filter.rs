@@ -2,15 +2,12 @@
 
 use std::{borrow::Cow, fmt::Display, str::FromStr};
 
-use regex::{Regex, RegexBuilder};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de::Error as _};
 use tenko_fold::{Agent, ChangeRecord, Profile, Status, Told, View};
 use tenko_schemas::{Health, State, Text};
 
-use crate::{Error, Result};
-
-const SEARCH_BYTES: usize = 1024;
+use crate::{Result, search::Search};
 
 /// Values with commas between them. An empty list takes all.
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema)]
@@ -110,20 +107,12 @@ impl<'a> Subject<'a> {
 #[derive(Clone, Debug)]
 pub struct Sieve {
     filter: Filter,
-    search: Option<Regex>,
+    search: Option<Search>,
 }
 
 impl Filter {
     pub fn compile(&self) -> Result<Sieve> {
-        let text = self.q.as_deref().map(str::trim).filter(|text| !text.is_empty());
-        let compile = |text: &str| {
-            let built = (text.len() <= SEARCH_BYTES)
-                .then(|| RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build());
-            built
-                .and_then(Result::ok)
-                .ok_or_else(|| Error::Query(format!("`q` is over its limit of {SEARCH_BYTES} bytes")))
-        };
-        Ok(Sieve { filter: self.clone(), search: text.map(compile).transpose()? })
+        Ok(Sieve { filter: self.clone(), search: Search::new(self.q.as_deref().unwrap_or_default())? })
     }
 }
 
@@ -135,10 +124,10 @@ impl Sieve {
             let parent = profile.parent.as_deref();
             parent.is_some_and(|parent| parent == wanted || wanted.split_once('/') == Some((source, parent)))
         };
-        let is_found = |search: &Regex| {
+        let is_found = |search: &Search| {
             let texts = [agent, Some(source), status.task.as_deref(), status.step.as_deref(), profile.role.as_deref()];
             let labels = profile.labels.iter().map(|(_, value)| value.as_str());
-            texts.into_iter().flatten().chain(labels).any(|text| search.is_match(text))
+            texts.into_iter().flatten().chain(labels).any(|text| search.is_in(text))
         };
         filter.source.takes(|wanted| wanted == source)
             && filter.state.takes(|wanted| Some(*wanted) == told.state)

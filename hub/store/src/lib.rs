@@ -16,6 +16,7 @@ mod past;
 mod projection;
 mod prune;
 mod runs;
+mod search;
 mod snapshot;
 mod timeline;
 
