@@ -1,7 +1,7 @@
 //! Each view of the web page, with 100,000 agents and 50 runs.
 
 use serde_json::json;
-use tenko_harness::{Hub, http_client};
+use tenko_harness::{Browser, Hub, http_client};
 use tenko_schemas::{Time, runs::ResponsePart};
 
 use crate::{
@@ -54,6 +54,16 @@ pub async fn run() {
         };
         Samples::take(SAMPLES, ask).await.print(&format!("page, {name}"));
     }
+
+    // Each event follows the update before it at once, which is the longest wait for the next.
+    let (browser, mut waiting) =
+        (Browser::open(&hub.url()).await, hub.get("/v1/summary").await["attention"].as_u64().unwrap());
+    let fail_one = async || {
+        waiting += 1;
+        hub.post(json!({"source": "fleet", "agent": format!("new-{waiting}"), "state": "failed"})).await;
+        browser.wait_until("Number(document.title.replace(/[^0-9]/g, ''))", waiting).await;
+    };
+    Samples::take(15, fail_one).await.print("page, from an event to the open page in Chromium");
 }
 
 fn runs() -> Vec<String> {

@@ -11,7 +11,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const STYLES: &str = concat!(
     include_str!("../assets/base.css"),
+    include_str!("../assets/health.css"),
     include_str!("../assets/parts.css"),
+    include_str!("../assets/rows.css"),
     include_str!("../assets/views.css"),
     include_str!("../assets/charts.css"),
     include_str!("../assets/narrow.css"),

@@ -117,7 +117,7 @@ fn findings(visit: &Visit, unanswered: bool) -> Vec<api::OpenFinding> {
 fn more(visit: &Visit, unlisted: u64) -> Markup {
     html! {
         span.dim {
-            @if unlisted > 0 { (number(unlisted)) " more " }
+            @if unlisted > 0 { (number(unlisted)) " more. " }
             @if room(visit) == MANY {
                 a href=(visit.address.without(&["more"])) data-stay { "Show fewer" }
             } @else if unlisted > 0 {

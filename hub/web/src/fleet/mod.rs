@@ -67,7 +67,7 @@ fn time_travel(visit: &Visit) -> Markup {
     let (here, at) = (listing::first_page(visit).without(&["at", "archived"]), visit.past().unwrap_or(visit.now));
     html! {
         details #time-travel .menu name="menu" {
-            summary.button { "Go back in time" }
+            summary.button { "Go back" span { "\u{a0}in time" } }
             form.card action="/" {
                 nav.steps aria-label="Steps back" {
                     @for (words, minutes) in [("−5 min", 5), ("−1 h", 60), ("−1 day", 24 * 60)] {
