@@ -21,7 +21,7 @@ async fn every_filter_lives_in_the_address() {
     browser.click("th.by-name a").await;
     browser.click("th.by-name[aria-sort] a").await;
     shows("?q=review&sort=-name", "mid low").await;
-    browser.click(".switch a:last-child").await;
+    browser.click("#agents .switch a:last-child").await;
     shows("?q=review&sort=-name&view=tree", "top mid low").await;
     assert_eq!(browser.eval("$$('.context .name').map(it => it.textContent)").await, json!(["top"]));
     browser.back().await;
