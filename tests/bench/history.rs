@@ -3,11 +3,10 @@
 use std::{fmt::Write, fs, time::Duration};
 
 use serde_json::Value;
-use tenko_harness::{Backdated, Hub, Prometheus, Samples as Series, remote_write, repository, wait_for};
+use tenko_harness::{Backdated, Hub, Prometheus, Samples as Series, http_client, remote_write, repository, wait_for};
 
 use crate::{
     fleet::{Fleet, SILENCE},
-    load::{Connection, Request},
     measure::{Samples, cpu_time, figure, peak_memory_mib, print_time},
     peer::{self, Peer, query_path},
 };
@@ -19,9 +18,10 @@ const WRITE_MINUTES: i64 = 30;
 
 /// The median time, and the answer.
 async fn time(port: u16, path: &str, count: usize) -> (Duration, Value) {
-    let (mut connection, request) = (Connection::open(port).await, Request::get(path));
-    let answer = serde_json::from_slice(connection.send(&request).await).unwrap_or_default();
-    (Samples::take(count, async || connection.send(&request).await.len()).await.percentile(50), answer)
+    let (client, url) = (http_client(), format!("http://127.0.0.1:{port}{path}"));
+    let ask = async || client.get(&url).send().await.unwrap().error_for_status().unwrap().bytes().await.unwrap();
+    let answer = serde_json::from_slice(&ask().await).unwrap_or_default();
+    (Samples::take(count, ask).await.percentile(50), answer)
 }
 
 /// Waits until a server has done what loading left it to do.

@@ -79,7 +79,7 @@ impl Lookback<'_> {
             }
         }
         if searches.iter().any(|search| search.wanted_of_history().is_some()) {
-            self.search_spends(&mut searches, &places, wanted)?;
+            self.search_spends(&mut searches, places, wanted)?;
         }
         let minute = Time(now.0.div_euclid(MINUTE) * MINUTE);
         for search in searches.iter_mut().filter(|search| search.wanted.is_some()) {
@@ -93,10 +93,10 @@ impl Lookback<'_> {
     fn search_spends(
         &self,
         searches: &mut [Search],
-        places: &HashMap<u64, usize>,
+        places: HashMap<u64, usize>,
         wanted: impl Fn(usize, Time) -> Option<Time>,
     ) -> Result<()> {
-        let mut accounts: Vec<u64> = places.keys().copied().collect();
+        let mut accounts: Vec<(u64, usize)> = places.into_iter().collect();
         accounts.sort_unstable();
         let (now, mut rises) = (self.view.now().0, 0);
         for (table, length) in [(HOURS, HOUR), (MINUTES, MINUTE)] {
@@ -121,18 +121,21 @@ impl Lookback<'_> {
                     (read_to, lines_read) = (end, lines_read + 1);
                     self.work(64)?;
                     let (head, lines) = spend::read(row.value())?;
-                    let first_inside = accounts.get(accounts.partition_point(|it| *it < head.first_account));
-                    if first_inside.is_none_or(|account| *account > head.last_account) {
-                        continue;
-                    }
+                    let mut ahead = &accounts[accounts.partition_point(|(it, _)| *it < head.first_account)..];
                     for line in lines {
-                        let (account, before, after) = line?;
+                        let (account, amounts) = line?;
                         lines_read += 1;
-                        let Some(&place) = places.get(&account) else { continue };
+                        ahead = &ahead[ahead.iter().take_while(|(it, _)| *it < account).count()..];
+                        let place = match ahead.first() {
+                            Some((next, place)) if *next == account => *place,
+                            Some((next, _)) if *next <= head.last_account => continue,
+                            _ => break,
+                        };
                         let (search, end) = (&mut searches[place], Time(end));
                         if search.wanted.is_some_and(|wanted| wanted <= end)
                             || search.curve.0.last().is_some_and(|last| last.end == end)
                         {
+                            let (before, after) = spend::read_amounts(amounts)?;
                             search.add(Time(spend::start_of(end.0, length)), end, before, after);
                             search.wanted = wanted(place, Time(end.0 + 1));
                             rises += 1;

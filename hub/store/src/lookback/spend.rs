@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use tenko_fold::{Account, MINUTE, Spend, Totals};
 use tenko_schemas::{Time, limits};
 
-use crate::{Error, Result};
+use crate::{Error, Result, codec};
 
 pub const HOUR: i64 = 60 * MINUTE;
 const MINUTES_KEPT: i64 = 48 * HOUR;
-/// A row and redb's own bytes then fit in four of its pages.
-const ROW_BYTES: usize = 16 * 1024 - 256;
+/// A row and redb's own bytes then fit in one of its pages.
+const ROW_BYTES: usize = 4096 - 192;
 
 /// The time of a row's spends, and a serial number.
 pub type Key = (i64, u64);
@@ -35,8 +35,10 @@ pub struct Head {
     is_last: bool,
 }
 
-/// How far its account is past the one before, the totals before, and how far they rose. Most numbers are small.
-type Line = (u64, [u64; 4], [u64; 4]);
+/// How far its account is past the one before, and its [`Amounts`], which most reads skip.
+type Line<'a> = (u64, &'a [u8]);
+/// The totals before, and how far they rose. Most of these numbers are small.
+type Amounts = ([u64; 4], [u64; 4]);
 
 fn numbers(totals: Totals) -> [u64; 4] {
     [totals.tokens_in, totals.tokens_out, totals.tokens_cached, totals.cost_usd.to_bits()]
@@ -49,17 +51,24 @@ fn totals([tokens_in, tokens_out, tokens_cached, cost]: [u64; 4]) -> Totals {
 /// An account's number, and its totals before and after.
 type Spent = (u64, Totals, Totals);
 
-pub fn read(row: &[u8]) -> Result<(Head, impl Iterator<Item = Result<Spent>>)> {
+/// Each line comes with the whole number of its account.
+pub fn read(row: &[u8]) -> Result<(Head, impl Iterator<Item = Result<Line<'_>>>)> {
     let (head, mut rest): (Head, _) = postcard::take_from_bytes(row).map_err(Error::damaged)?;
     let mut account = head.first_account;
     let lines = std::iter::from_fn(move || {
         let line = (!rest.is_empty()).then(|| postcard::take_from_bytes::<Line>(std::mem::take(&mut rest)))?;
-        Some(line.map_err(Error::damaged).map(|((past, before, rise), more)| {
+        Some(line.map_err(Error::damaged).map(|((past, amounts), more)| {
             (account, rest) = (account + past, more);
-            (account, totals(before), totals(std::array::from_fn(|at| before[at].wrapping_add(rise[at]))))
+            (account, amounts)
         }))
     });
     Ok((head, lines))
+}
+
+/// The totals before and after.
+pub fn read_amounts(amounts: &[u8]) -> Result<(Totals, Totals)> {
+    let (before, rise): Amounts = codec::decode(amounts)?;
+    Ok((totals(before), totals(std::array::from_fn(|at| before[at].wrapping_add(rise[at])))))
 }
 
 fn append(table: &mut Table<Key, &[u8]>, time: i64, is_last: bool, mut spent: Vec<Spent>) -> Result<()> {
@@ -80,10 +89,12 @@ fn append(table: &mut Table<Key, &[u8]>, time: i64, is_last: bool, mut spent: Ve
         while let Some((account, before, after)) = spent.next_if(|_| lines.len() < ROW_BYTES) {
             let (before, after) = (numbers(before), numbers(after));
             let past = account - std::mem::replace(&mut head.last_account, account);
-            let line: Line = (past, before, std::array::from_fn(|at| after[at].wrapping_sub(before[at])));
+            let amounts: Amounts = (before, std::array::from_fn(|at| after[at].wrapping_sub(before[at])));
+            let mut room = [0; 80];
+            let line: Line = (past, postcard::to_slice(&amounts, &mut room).map_err(Error::damaged)?);
             lines = postcard::to_extend(&line, lines).map_err(Error::damaged)?;
         }
-        table.insert(key(), &*[crate::codec::encode(&head)?, lines].concat())?;
+        table.insert(key(), &*[codec::encode(&head)?, lines].concat())?;
     }
     Ok(())
 }
@@ -115,7 +126,8 @@ pub fn coarsen_spending(transaction: &WriteTransaction, now: Time) -> Result<()>
             let (key, row) = row?;
             let ((head, lines), mut archived) = (read(row.value())?, Vec::new());
             for line in lines {
-                let (account, before, after) = line?;
+                let (account, amounts) = line?;
+                let (before, after) = read_amounts(amounts)?;
                 // An agent's last spend keeps its own time, so that it stays within the agent's life.
                 if head.is_last {
                     archived.push((account, hour.remove(&account).map_or(before, |(before, _)| before), after));
