@@ -155,6 +155,19 @@ pub struct Event<'a> {
     /// Operation: a piece of a response that is too large for `detail`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub response_part: Option<Box<ResponsePart>>,
+    /// Usage, nesting: its place among amounts that hold one another, of which only one level counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nesting: Option<Box<Nesting>>,
+}
+
+/// A piece of work, such as a span of a trace.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Nesting {
+    /// Tells it from the source's others. Its usage counts once.
+    pub key: String,
+    /// The key of the work that it is part of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within: Option<String>,
 }
 
 impl<'a> Event<'a> {

@@ -38,7 +38,7 @@ macro_rules! fields {
 fields! {
     source kind agent id at age instance via cursor state native task step run waiting_on question link context
     holding every late_after silent_after stall_after role parent labels name ok detail progress cost_usd model up
-    starting error subject key open message attention run_started inferred took fingerprint response_part;
+    starting error subject key open message attention run_started inferred took fingerprint response_part nesting;
     position tokens_in tokens_out tokens_cached
 }
 

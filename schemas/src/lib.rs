@@ -21,7 +21,7 @@ mod validate;
 mod words;
 
 pub use change::{Change, ChangeId, Finding, Was};
-pub use event::{Event, Labels};
+pub use event::{Event, Labels, Nesting};
 pub use hub_event::{HubEvent, Silence};
 pub use lines::{Piece, push_on_one_line, split_events};
 pub use policy::{Budget, Expectation, Policy, Promise, Rule, Selector};

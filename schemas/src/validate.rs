@@ -86,6 +86,7 @@ impl<'a> Event<'a> {
             Kind::Source if self.up.is_none() => "up",
             Kind::Activity | Kind::Operation | Kind::Finding if !given(&self.name) => "name",
             Kind::Run | Kind::Operation if !given(&self.run) => "run",
+            Kind::Nesting if self.nesting.is_none() => "nesting",
             Kind::Finding if !given(&self.key) => "key",
             Kind::Operation if self.response_part.is_some() && !given(&self.key) => "key",
             _ if self.cursor.is_some() != self.position.is_some() => {
@@ -110,6 +111,10 @@ impl<'a> Event<'a> {
         if let Some(holding) = &self.holding {
             check_size("holding", holding.len(), limits::HOLDINGS, "ids")?;
             holding.iter().try_for_each(|id| check_size("holding", id.len(), limits::NAME_BYTES, "bytes"))?;
+        }
+        if let Some(nesting) = &self.nesting {
+            let longest = nesting.within.as_ref().map_or(0, String::len).max(nesting.key.len());
+            check_size("nesting", longest, limits::NAME_BYTES, "bytes")?;
         }
         if let Some(labels) = &self.labels {
             check_size("labels", labels.iter().len(), limits::LABELS, "labels")?;

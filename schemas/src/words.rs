@@ -94,6 +94,7 @@ words! {
         Run = "run",
         Operation = "operation",
         Finding = "finding",
+        Nesting = "nesting",
     }
 }
 

@@ -2,17 +2,13 @@
 
 mod attributes;
 mod logs;
-mod nesting;
 mod spans;
 #[cfg(test)]
 mod tests;
 mod wire;
 
-use std::sync::{Mutex, PoisonError};
-
 use tenko_schemas::{Event, Invalid};
 
-use self::nesting::Nesting;
 pub use self::wire::{Encoding, Refusal, inflate};
 
 #[derive(Clone, Copy, Debug)]
@@ -43,28 +39,17 @@ impl Output<'_> {
     }
 }
 
-/// Translates exports. It remembers recent spans, because a parent is often exported later than its children.
-#[derive(Default)]
-pub struct Translator {
-    nesting: Mutex<Nesting>,
-}
-
-impl Translator {
-    /// Hands each event to `take`, which validates it. A retry of the export gives the same ids.
-    pub fn translate(
-        &self,
-        signal: Signal,
-        encoding: Encoding,
-        body: &[u8],
-        mut take: impl FnMut(&Event) -> Result<(), Invalid>,
-    ) -> Result<Rejected, Refusal> {
-        let mut output = Output { take: &mut take, rejected: Rejected::default() };
-        match signal {
-            Signal::Logs => logs::translate(&encoding.decode(body)?, &mut output),
-            Signal::Traces => spans::translate(&encoding.decode(body)?, &mut output, |spans| {
-                self.nesting.lock().unwrap_or_else(PoisonError::into_inner).settle(spans)
-            }),
-        }
-        Ok(output.rejected)
+/// Hands each event of an export to `take`, which validates it. A retry of the export gives the same events.
+pub fn translate(
+    signal: Signal,
+    encoding: Encoding,
+    body: &[u8],
+    mut take: impl FnMut(&Event) -> Result<(), Invalid>,
+) -> Result<Rejected, Refusal> {
+    let mut output = Output { take: &mut take, rejected: Rejected::default() };
+    match signal {
+        Signal::Logs => logs::translate(&encoding.decode(body)?, &mut output),
+        Signal::Traces => spans::translate(&encoding.decode(body)?, &mut output),
     }
+    Ok(output.rejected)
 }

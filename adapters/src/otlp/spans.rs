@@ -1,19 +1,22 @@
 //! Spans that follow OpenTelemetry's GenAI conventions. Every other span is passed over.
 
+use std::collections::{HashMap, HashSet};
+
 use opentelemetry_proto::tonic::{
     collector::trace::v1::ExportTraceServiceRequest,
     trace::v1::{Span, status::StatusCode},
 };
-use tenko_schemas::{Event, Kind};
+use tenko_schemas::{Event, Kind, Nesting};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{
     Output,
     attributes::{Attributes, time},
-    nesting::Link,
 };
 
 const SOURCE: &str = "otel";
+/// Ends the walk through a trace whose parents form a ring.
+const DEPTH: usize = 128;
 /// These tools' spans repeat the usage in their logs.
 const COUNTED_BY_LOGS: [&str; 9] = [
     "claude-code",
@@ -38,34 +41,63 @@ const CACHE_READ: [&str; 4] = [
 const CACHE_WRITE: [&str; 2] = ["gen_ai.usage.cache_creation.input_tokens", "gen_ai.usage.cache_creation_input_tokens"];
 const COST: [&str; 2] = ["gen_ai.usage.cost", "operation.cost"];
 
-/// `settle` says of each span whether its usage counts.
-pub(super) fn translate(
-    export: &ExportTraceServiceRequest,
-    output: &mut Output,
-    settle: impl FnOnce(&[Link]) -> Vec<bool>,
-) {
-    let (mut links, mut usages) = (Vec::new(), Vec::new());
+struct Link<'a> {
+    span: u64,
+    parent: Option<u64>,
+    usage: Option<Box<Event<'a>>>,
+}
+
+/// A parent is often exported later than its children, and to any hub. So every span says what it lies within, and
+/// the fold decides whose usage counts.
+pub(super) fn translate(export: &ExportTraceServiceRequest, output: &mut Output) {
+    let mut links = Vec::new();
     for spans in &export.resource_spans {
         let resource = Attributes::of(spans.resource.as_ref());
         if resource.text("service.name").is_some_and(|service| COUNTED_BY_LOGS.contains(&service)) {
             continue;
         }
         for span in spans.scope_spans.iter().flat_map(|scope| &scope.spans) {
-            output.add(activity(span).map(|event| of_span(event, span, resource, "activity")).transpose());
-            let line =
-                usage(span).and_then(|usage| usage.map(|event| of_span(event, span, resource, "usage")).transpose());
-            let has_usage = matches!(line, Ok(Some(_)));
-            if !matches!(line, Ok(None)) {
-                usages.push((links.len(), line.map(|event| event.map(Box::new))));
-            }
-            let parent = (!span.parent_span_id.is_empty()).then(|| key(span, &span.parent_span_id));
-            links.push(Link { span: key(span, &span.span_id), parent, has_usage });
+            let id = key(span, &span.span_id);
+            let activity = activity(span).map(|event| Event { id: Some(format!("{id:016x}").into()), ..event });
+            output.add(activity.map(|event| of_span(event, span, resource)).transpose());
+            let usage = usage(span).and_then(|usage| usage.map(|event| of_span(event, span, resource)).transpose());
+            let usage = usage.unwrap_or_else(|problem| {
+                output.add(Err(problem));
+                None
+            });
+            let parent = is_id(&span.parent_span_id).then(|| key(span, &span.parent_span_id));
+            links.push(Link { span: id, parent, usage: usage.map(Box::new) });
         }
     }
-    let counts = settle(&links);
-    for (index, usage) in usages {
-        output.add(usage.map(|event| event.filter(|_| counts[index]).map(|event| *event)));
+    let parents: HashMap<u64, u64> = links.iter().filter_map(|link| Some((link.span, link.parent?))).collect();
+    let outer: HashSet<u64> = parents.values().copied().collect();
+    links.sort_by_cached_key(|link| {
+        std::iter::successors(link.parent, |it| parents.get(it).copied()).take(DEPTH).count()
+    });
+    // Downwards first, for a sum that was counted before this export, and then upwards from the innermost.
+    for link in links.iter().filter(|link| outer.contains(&link.span)) {
+        output.add(Ok(link.event(None)));
     }
+    for mut link in links.into_iter().rev() {
+        let usage = link.usage.take();
+        output.add(Ok(link.event(usage.map(|usage| *usage))));
+    }
+}
+
+impl Link<'_> {
+    fn event<'a>(&self, usage: Option<Event<'a>>) -> Option<Event<'a>> {
+        let event =
+            usage.or_else(|| self.parent.map(|_| Event { source: SOURCE.into(), ..Event::new(Kind::Nesting) }))?;
+        let name = |span: u64| format!("{span:016x}");
+        Some(Event {
+            nesting: Some(Box::new(Nesting { key: name(self.span), within: self.parent.map(name) })),
+            ..event
+        })
+    }
+}
+
+fn is_id(id: &[u8]) -> bool {
+    id.iter().any(|byte| *byte != 0)
 }
 
 fn key(span: &Span, id: &[u8]) -> u64 {
@@ -101,8 +133,8 @@ fn activity(span: &Span) -> Option<Event<'_>> {
     failed.then_some(Event { name: Some(operation), progress: Some(false), ..event })
 }
 
-fn of_span<'a>(event: Event<'a>, span: &'a Span, resource: Attributes<'a>, part: &str) -> Result<Event<'a>, String> {
-    if span.span_id.iter().all(|byte| *byte == 0) {
+fn of_span<'a>(event: Event<'a>, span: &'a Span, resource: Attributes<'a>) -> Result<Event<'a>, String> {
+    if !is_id(&span.span_id) {
         return Err("a span has no id, so a retry could not be told from a new call".into());
     }
     let keys = ["gen_ai.agent.id", "gen_ai.agent.name", "service.name"];
@@ -110,11 +142,10 @@ fn of_span<'a>(event: Event<'a>, span: &'a Span, resource: Attributes<'a>, part:
     let event = Event {
         source: SOURCE.into(),
         agent: Some(agent.ok_or_else(|| format!("a span has none of {}", keys.join(", ")))?.into()),
-        id: Some(format!("{:016x}.{part}", key(span, &span.span_id)).into()),
         at: time(span.end_time_unix_nano),
         ..event
     };
-    // Now, so that a span that is rejected does not hide its parent's usage.
+    // Now, so that a span whose usage is rejected still links its children to its parent.
     event.validate().map_err(|invalid| invalid.to_string())?;
     Ok(event)
 }

@@ -1,7 +1,8 @@
-use std::{collections::BTreeMap, io::Write};
+use std::io::Write;
 
 use serde_json::{Value, json};
-use tenko_schemas::limits::BODY_BYTES;
+use tenko_fold::{Fold, MemoryPast};
+use tenko_schemas::{Time, limits::BODY_BYTES, record::Item};
 
 use super::*;
 
@@ -15,10 +16,10 @@ fn attributes(object: &Value) -> Value {
     object.as_object().unwrap().iter().map(|(key, value)| json!({"key": key, "value": typed(value)})).collect()
 }
 
-fn translate(translator: &Translator, signal: Signal, export: Value) -> (Vec<Value>, Rejected) {
+fn translate(signal: Signal, export: impl ToString) -> (Vec<Value>, Rejected) {
     let mut events = Vec::new();
     let take = |event: &Event| event.validate().map(|()| events.push(json!(event)));
-    let rejected = translator.translate(signal, Encoding::Json, export.to_string().as_bytes(), take).unwrap();
+    let rejected = super::translate(signal, Encoding::Json, export.to_string().as_bytes(), take).unwrap();
     assert!(!json!(events).to_string().contains("SECRET"));
     (events, rejected)
 }
@@ -29,7 +30,7 @@ fn record(body: &str, fields: Value) -> Value {
 }
 
 fn logs(records: &[Value]) -> (Vec<Value>, Rejected) {
-    translate(&Translator::default(), Signal::Logs, json!({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}))
+    translate(Signal::Logs, json!({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}))
 }
 
 fn claude_request(sequence: u64) -> Value {
@@ -107,15 +108,18 @@ fn span(id: u64, parent: u64, input: u64) -> Value {
 
 /// The input tokens that a hub would hold after these exports.
 fn traced(service: &str, exports: &[&[Value]]) -> u64 {
-    let (translator, mut by_id) = (Translator::default(), BTreeMap::new());
+    let (mut fold, mut past) = (Fold::default(), MemoryPast::default());
+    let mut step = fold.begin(1, Time(1_800_000_000_000), &mut past);
     let resource = json!({"attributes": attributes(&json!({"service.name": service}))});
     for spans in exports {
         let export = json!({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]});
-        for event in translate(&translator, Signal::Traces, export).0 {
-            by_id.insert(event["id"].to_string(), event["tokens_in"].as_u64().unwrap());
+        for event in translate(Signal::Traces, export).0 {
+            let json = event.to_string().into_bytes();
+            step.apply(Item::Event(&Event::parse(&json).unwrap(), &json));
         }
     }
-    by_id.values().sum()
+    step.end();
+    fold.view().sources().map(|(_, source)| source.totals.tokens()).sum()
 }
 
 #[test]
@@ -132,6 +136,8 @@ fn nested_spans_count_once_however_they_are_batched_and_retried() {
     assert_eq!(traced("app", &[&spans[4..], &spans[..4], &spans[4..]]), 70);
     assert_eq!(traced("app", &[&spans[4..], &spans[2..3], &spans[..1], &spans[3..4]]), 70);
     assert_eq!(traced("app", &[&[span(2, 1, 0), span(1, 0, 70)]]), 70);
+    assert_eq!(traced("app", &[&[span(3, 2, 70)], &[span(2, 1, 0)], &[span(1, 0, 70)]]), 70);
+    assert_eq!(traced("app", &[&[span(3, 2, 70)], &[span(1, 0, 70), span(2, 1, 70)]]), 70);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use axum::{
     http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use tenko_adapters::otlp::{self, Encoding, Refusal, Rejected, Signal, Translator};
+use tenko_adapters::otlp::{self, Encoding, Refusal, Rejected, Signal};
 use tenko_server::{
     Batch, Hub,
     http::{ApiError, Body, HubState, Route},
@@ -15,14 +15,13 @@ use tenko_server::{
 use tokio::sync::Semaphore;
 
 struct Receiver {
-    translator: Translator,
     /// A decoded export is many times the size of its body, so no more are decoded at once than there are cores.
     cores: Semaphore,
 }
 
 pub fn routes() -> Vec<Route> {
     let cores = Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get));
-    let receiver = Arc::new(Receiver { translator: Translator::default(), cores });
+    let receiver = Arc::new(Receiver { cores });
     let route = |path, summary, signal: Option<Signal>| {
         let receiver = receiver.clone();
         Route::post(path, summary, async move |State(hub): HubState, headers: HeaderMap, body| {
@@ -51,7 +50,7 @@ impl Receiver {
         let core = self.cores.acquire().await;
         let rejected = tokio::task::block_in_place(|| {
             let plain = otlp::inflate(text(headers, header::CONTENT_ENCODING), &body.bytes)?;
-            self.translator.translate(signal, encoding, &plain, |event| batch.push(event))
+            otlp::translate(signal, encoding, &plain, |event| batch.push(event))
         });
         drop(core);
         let rejected = rejected.map_err(refuse)?;

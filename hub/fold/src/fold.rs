@@ -143,6 +143,11 @@ impl Step<'_> {
         if self.is_duplicate(event) {
             return;
         }
+        if let (Some(nesting), Kind::Usage | Kind::Nesting) = (&event.nesting, event.kind())
+            && !self.settle_nesting(event, nesting)
+        {
+            return;
+        }
         let core = self.core();
         core.events += 1;
         let source = core.source_mut(id);

@@ -15,6 +15,7 @@ mod fold;
 mod health;
 mod horizon;
 mod incident;
+mod nesting;
 mod operator;
 mod past;
 mod prefetch;

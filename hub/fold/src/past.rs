@@ -7,7 +7,10 @@ use crate::{Agent, Entry};
 
 /// Keys are 128-bit hashes of the source and the names within it.
 pub trait Past {
-    /// Notes an event's id. False if it was noted before, at `horizon` or later.
+    /// Whether an id was noted at `horizon` or later.
+    fn has_id(&mut self, key: u128, horizon: Time) -> bool;
+
+    /// Notes an event's id. False if it has it already.
     fn note_id(&mut self, key: u128, now: Time, horizon: Time) -> bool;
 
     /// Moves a cursor on. False if it is already at `position` or beyond.
@@ -32,8 +35,12 @@ pub struct MemoryPast {
 }
 
 impl Past for MemoryPast {
+    fn has_id(&mut self, key: u128, horizon: Time) -> bool {
+        self.ids.get(&key).is_some_and(|seen| *seen >= horizon)
+    }
+
     fn note_id(&mut self, key: u128, now: Time, horizon: Time) -> bool {
-        let is_new = self.ids.get(&key).is_none_or(|seen| *seen < horizon);
+        let is_new = !self.has_id(key, horizon);
         if is_new {
             self.ids.insert(key, now);
         }

@@ -109,12 +109,16 @@ pub fn archive_key(source: &str, agent: &str) -> String {
 }
 
 impl Past for StoredPast {
-    fn note_id(&mut self, key: u128, now: Time, horizon: Time) -> bool {
+    fn has_id(&mut self, key: u128, horizon: Time) -> bool {
         let seen = self.fresh.ids.get(&key).or_else(|| self.saving.ids.get(&key)).copied().or_else(|| {
             let stored = self.tables.ids.get(key).map(|found| found.map(|seen| seen.value()));
             self.unless_failed(stored)
         });
-        let is_new = seen.is_none_or(|seen| seen < horizon.0);
+        seen.is_some_and(|seen| seen >= horizon.0)
+    }
+
+    fn note_id(&mut self, key: u128, now: Time, horizon: Time) -> bool {
+        let is_new = !self.has_id(key, horizon);
         if is_new {
             self.fresh.ids.insert(key, now.0);
         }

@@ -60,3 +60,23 @@ async fn json_is_answered_in_json_and_a_retry_after_a_restart_counts_once() {
         assert!(answer.0 == status && answer.1["message"].as_str().unwrap().contains(cause), "{answer:?}");
     }
 }
+
+#[tokio::test]
+async fn a_parent_span_that_comes_after_a_restart_is_not_counted_again() {
+    let mut hub = Hub::start().await;
+    for (span, parent, agent, tokens) in [(3, 2, "model", 70), (2, 1, "step", 0), (1, 0, "planner", 70)] {
+        let attributes = json!([
+            {"key": "gen_ai.agent.name", "value": {"stringValue": agent}},
+            {"key": "gen_ai.usage.input_tokens", "value": {"intValue": tokens}},
+        ]);
+        let [span, parent] = [span, parent].map(|id| format!("{id:016x}"));
+        let span =
+            json!({"traceId": "ab".repeat(16), "spanId": span, "parentSpanId": parent, "attributes": attributes});
+        let export = json!({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]});
+        hub.stop().await;
+        hub.restart().await;
+        assert_eq!(hub.answer(hub.request(Method::POST, "/v1/traces").json(&export)).await, (200, json!({})));
+    }
+    let seq = hub.post(json!({"source": "test", "agent": "last", "state": "idle"})).await;
+    assert_eq!(hub.get(&format!("/v1/summary?min_seq={seq}")).await["tokens_in"], 70);
+}

@@ -95,11 +95,11 @@ fn promql(input: &[u8]) -> usize {
 }
 
 fn otlp(input: &[u8]) -> usize {
-    let (translator, mut read) = (otlp::Translator::default(), 0);
+    let mut read = 0;
     let _ = otlp::inflate("gzip", input);
     for signal in [otlp::Signal::Logs, otlp::Signal::Traces] {
         for encoding in [otlp::Encoding::Json, otlp::Encoding::Protobuf] {
-            let _ = translator.translate(signal, encoding, input, |event| event.validate().inspect(|()| read += 1));
+            let _ = otlp::translate(signal, encoding, input, |event| event.validate().inspect(|()| read += 1));
         }
     }
     read
