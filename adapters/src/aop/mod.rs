@@ -7,7 +7,7 @@ mod feature;
 mod findings;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
-mod json;
+pub(crate) mod json;
 mod lease;
 mod ledger;
 mod project;

@@ -2,6 +2,7 @@
 
 mod attributes;
 mod logs;
+mod repair;
 mod spans;
 #[cfg(test)]
 mod tests;

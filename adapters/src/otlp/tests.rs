@@ -99,6 +99,29 @@ fn bad_records_are_a_partial_success() {
     assert_eq!(answer, json!({"partialSuccess": {"rejectedLogRecords": "4", "errorMessage": problem}}));
 }
 
+#[test]
+fn one_odd_value_does_not_lose_an_export() {
+    let clean = logs(&[claude_request(1)]).0;
+    let with = |attribute: &str| format!(r#"{{"attributes":[{{"key":"x","value":{attribute}}}]}}"#);
+    for odd in [
+        with(r#"{"stringValue":"SECRET, cut by JavaScript \ud83d"}"#),
+        with(r#"{"arrayValue":{}}"#),
+        with(r#"{"kvlistValue":{}}"#),
+        with(r#"{"doubleValue":"NaN"}"#),
+        with(r#"{"intValue":1e21}"#),
+        r#"{"traceId":null,"flags":"1","severityNumber":"SEVERITY_NUMBER_INFO"}"#.to_owned(),
+    ] {
+        let export =
+            format!(r#"{{"resourceLogs":[{{"scopeLogs":[{{"logRecords":[{odd},{}]}}]}}]}}"#, claude_request(1));
+        assert_eq!(translate(Signal::Logs, export).0, clean, "{odd}");
+    }
+    let mut failed = span(1, 0, 0);
+    failed["attributes"] = attributes(&json!({"gen_ai.operation.name": "chat", "gen_ai.agent.id": "a"}));
+    (failed["kind"], failed["status"]) = ("SPAN_KIND_CLIENT".into(), json!({"code": "STATUS_CODE_ERROR"}));
+    let events = translate(Signal::Traces, json!({"resourceSpans": [{"scopeSpans": [{"spans": [failed]}]}]})).0;
+    assert_eq!(events[0]["ok"], false);
+}
+
 fn span(id: u64, parent: u64, input: u64) -> Value {
     let usage =
         if input > 0 { json!({"gen_ai.usage.input_tokens": input, "gen_ai.prompt": "SECRET"}) } else { json!({}) };

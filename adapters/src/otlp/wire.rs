@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tenko_schemas::{clip, limits::BODY_BYTES};
 
-use super::{Rejected, Signal};
+use super::{Rejected, Signal, repair::repair};
 
 /// Why a whole export is refused.
 #[derive(Debug, thiserror::Error)]
@@ -58,8 +58,13 @@ impl Encoding {
         let decoded = match self {
             Self::Protobuf => T::decode(body).map_err(|cause| cause.to_string()),
             // As text, it is checked for UTF-8 once and not string by string.
-            Self::Json => serde_json::from_str(String::from_utf8_lossy(body).trim_start_matches('\u{feff}'))
-                .map_err(|cause| cause.to_string()),
+            Self::Json => {
+                let text = String::from_utf8_lossy(body);
+                let text = text.trim_start_matches('\u{feff}');
+                // The first fault is the one to report, as only its place is in what was sent.
+                let repaired = || serde_json::from_str(&repair(text).ok()?).ok();
+                serde_json::from_str(text).or_else(|cause| repaired().ok_or_else(|| cause.to_string()))
+            }
         };
         decoded.map_err(|cause| Refusal::Malformed(format!("not an OTLP export: {}", clip(&cause, 300))))
     }
