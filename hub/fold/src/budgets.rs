@@ -50,7 +50,23 @@ impl Spent {
 }
 
 impl Allowance {
-    pub fn new(budget: &Budget) -> Self {
+    /// Budgets that differ only in their amounts are told apart by their order.
+    pub fn all(budgets: &[Budget]) -> Vec<Self> {
+        let mut all: Vec<Self> = Vec::new();
+        for mut allowance in budgets.iter().map(Self::new) {
+            while all.iter().any(|other| other.key == allowance.key) {
+                allowance.key = allowance.key.wrapping_add(1);
+            }
+            all.push(allowance);
+        }
+        all
+    }
+
+    pub fn is_as(&self, other: &Self) -> bool {
+        self.key == other.key && self.budget == other.budget
+    }
+
+    fn new(budget: &Budget) -> Self {
         let amounts = [budget.tokens.is_some(), budget.cost_usd.is_some()];
         let name = format!("{} {} {} {amounts:?}", describe(&budget.selector()), budget.per, budget.each);
         Self { pattern: Pattern::new(&budget.selector()), key: xxh3_64(name.as_bytes()), budget: budget.clone() }
@@ -77,12 +93,17 @@ impl Allowance {
         let subject = agent.map(|agent| agent.name.to_string());
         let who = subject.clone().unwrap_or_else(|| describe(&self.budget.selector()));
         Finding {
-            key: format!("{FINDING}:{:x}:{who}", self.key),
+            key: prefix(self.key) + &who,
             name: FINDING.to_owned(),
             message: format!("{who}: {:.0}% of this {per}'s budget is spent ({amount})", self.per_cent(spent).floor()),
             subject,
         }
     }
+}
+
+/// How the keys of one budget's findings begin.
+pub fn prefix(key: u64) -> String {
+    format!("{FINDING}:{key:x}:")
 }
 
 fn period_around(now: Time, per: Period) -> Option<(Time, Time)> {

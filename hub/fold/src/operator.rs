@@ -52,11 +52,13 @@ impl Step<'_> {
             return;
         }
         let View { core, fleet, rules } = &mut self.fold.view;
-        let new_budgets = rules.policy.budgets != policy.budgets;
-        *rules = Arc::new(Rules::new(policy.clone()));
+        let former = std::mem::replace(rules, Arc::new(Rules::new(policy.clone())));
+        let unchanged =
+            rules.allowances.iter().filter(|allowance| former.allowances.iter().any(|it| it.is_as(allowance)));
+        let unchanged: Vec<u64> = unchanged.map(|allowance| allowance.key).collect();
         core.policy = serde_json::to_string(policy).ok().map(Arc::from);
         // With its level forgotten, the next spend tells how a changed budget stands.
-        let renewed = |spent: &Spent| if new_budgets { spent.untold() } else { *spent };
+        let renewed = |spent: &Spent| if unchanged.contains(&spent.key) { *spent } else { spent.untold() };
         let kept = |key: u64| core.spent.iter().find(|spent| spent.key == key).map_or(Spent::new(key), renewed);
         core.spent = rules.allowances.iter().map(|allowance| kept(allowance.key)).collect();
         core.attendance = vec![Attendance::default(); rules.expectations.len()];
@@ -73,7 +75,9 @@ impl Step<'_> {
         self.due.extend(slots);
         let expected: Vec<_> = policy.expectations.iter().map(expectations::address).collect();
         let outdated = self.findings_where(|address, raised| match raised.finding.name.as_str() {
-            budgets::FINDING => new_budgets && raised.expires.is_some(),
+            budgets::FINDING => {
+                raised.expires.is_some() && !unchanged.iter().any(|key| address.1.starts_with(&budgets::prefix(*key)))
+            }
             expectations::FINDING => address.1.starts_with("missing:") && !expected.contains(address),
             _ => false,
         });

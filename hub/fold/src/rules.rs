@@ -126,7 +126,7 @@ impl Rules {
         overrides.sort_by_key(|(selector, ..)| specificity(selector));
         Self {
             overrides,
-            allowances: policy.budgets.iter().map(Allowance::new).collect(),
+            allowances: Allowance::all(&policy.budgets),
             expectations: policy.expectations.iter().map(|it| Pattern::new(&it.selector())).collect(),
             policy,
         }

@@ -49,3 +49,25 @@ fn raising_a_budget_keeps_what_was_spent() {
     sim.operate(json!({"kind": "policy", "policy": budget(400)}));
     assert_eq!((attention(&sim), sim.agent("a").budget), (vec![], Some(25.0)));
 }
+
+#[test]
+fn a_spent_budget_stands_and_is_not_raised_again_when_another_is_added() {
+    let spent = json!({"source": "s", "tokens": 100, "per": "day"});
+    let mut sim = Sim::with_policy(json!({"budgets": [spent]}));
+    sim.send(spend("a", 150));
+    let other = json!({"source": "other", "tokens": 5, "per": "day"});
+    sim.operate(json!({"kind": "policy", "policy": {"budgets": [other, spent]}}));
+    assert_eq!(attention(&sim), [true]);
+    sim.send(spend("a", 1));
+    assert_eq!(sim.alarms().len(), 1);
+}
+
+#[test]
+fn a_soft_and_a_hard_budget_on_the_same_agents_each_count_once() {
+    let budget = |tokens: u64| json!({"tokens": tokens, "per": "day", "each": true});
+    let mut sim = Sim::with_policy(json!({"budgets": [budget(100), budget(1000)]}));
+    sim.send(spend("a", 60));
+    assert_eq!((sim.agent("a").budget, attention(&sim)), (Some(60.0), vec![]));
+    sim.send(spend("a", 940));
+    assert_eq!(attention(&sim), [true, true]);
+}
