@@ -127,6 +127,9 @@ impl Agent {
                 let [lack, limit] = [clock.watched - self.progress, limits.stall_after].map(spoken_duration);
                 format_compact!("{state}, with no progress for {lack} (allowed {limit})")
             }
+            (Health::Unknown, _) if self.quiet == Quiet::Silent => {
+                format_compact!("{state} when last heard; its source is intermittent")
+            }
             (Health::Unknown, _) => format_compact!("{state} when last heard; its source is down"),
             (Health::Failed | Health::Blocked, Some(error)) => format_compact!("{state}: {}", clip(error, 300)),
             (Health::Failed, None) => "reported that it failed".into(),

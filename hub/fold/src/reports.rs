@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use tenko_schemas::{Event, Kind, Seconds, limits};
+use tenko_schemas::{Event, Health, Kind, Seconds, limits};
 
 use crate::{
     Agent, Entry, Fold, Note, NoteBody, Profile, Slot, SourceId, Status, Step, Totals, View, agent::boxed,
-    clock::Clock, source::host_hash,
+    clock::Clock, health::Quiet, source::host_hash,
 };
 
 /// What an event did beside being a sign of life.
@@ -165,6 +165,10 @@ impl Agent {
     fn take_sign_of_life(&mut self, event: &Event, clock: &Clock, age: i64, is_progress: bool) {
         let seen = clock.elapsed - age;
         if seen > self.seen {
+            // The time that an intermittent source was away is no lack of progress.
+            if self.quiet == Quiet::Silent && self.told.health == Health::Unknown {
+                self.progress = (self.progress + (seen - self.seen)).min(clock.watched);
+            }
             (self.seen, self.last_seen_at) = (seen, clock.time_of(seen));
             self.archived &= self.state.is_ended();
         }

@@ -37,7 +37,7 @@ impl Step<'_> {
     /// Tells what is new of an agent, and sets its timer. With `always`, nothing new is told as an update.
     #[inline]
     pub(crate) fn settle(&mut self, slot: Slot, record_is_over: bool, always: bool) {
-        let Fold { view: View { core, fleet, .. }, timers, parked, .. } = self.fold;
+        let Fold { view: View { core, fleet, rules }, timers, parked, .. } = self.fold;
         let Some(agent) = fleet.entry(slot) else { return };
         let (clock, source) = (&core.clock, &core.sources[agent.source as usize]);
         let (now, feed) = (clock.elapsed, source.feed_for(agent.host));
@@ -61,6 +61,10 @@ impl Step<'_> {
         }
 
         let (health, told) = (agent.health(feed.is_some_and(|(_, feed)| feed.down)), &agent.told);
+        // With no vouch to miss, an agent's own silence is all that shows a closed laptop.
+        let is_away =
+            matches!(health, Health::Hung | Health::Lost) && feed.is_none() && rules.is_intermittent(&source.name);
+        let health = if is_away { Health::Unknown } else { health };
         let silenced = || core.is_silenced(&source.name, agent.profile.role.as_deref(), Some(&agent.name));
         let kind = if told.state != Some(agent.state) || told.health != health {
             ChangeKind::Change

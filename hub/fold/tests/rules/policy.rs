@@ -59,3 +59,16 @@ fn a7_an_intermittent_source_may_go_silent() {
     sim.until(HOUR);
     assert_eq!((sim.agent("a").health, sim.source().health, sim.alarms()), (Unknown, Down, vec![]));
 }
+
+#[test]
+fn a7_so_may_one_that_never_vouches_and_its_agents_can_still_stall() {
+    let mut sim = Sim::with_policy(json!({"intermittent": ["s"]}));
+    sim.send(working("a"));
+    sim.until(HOUR);
+    assert_eq!((sim.agent("a").health, sim.alarms()), (Unknown, vec![]));
+    sim.send(beat("a"));
+    sim.repeat(30, HOUR + 600, &[beat("a")]);
+    assert_eq!(sim.alarms(), []);
+    sim.repeat(30, HOUR + 1000, &[beat("a")]);
+    assert_eq!(sim.agent("a").health, Stalled);
+}
