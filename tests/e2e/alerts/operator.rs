@@ -72,3 +72,12 @@ async fn forgetting_is_no_recovery_and_keeps_the_history() {
     assert!(hub.run(&["forget", "mesh/nobody"]).await.failure().contains("no agent"));
     assert!(hub.run(&["forget", "--source", "nowhere"]).await.failure().contains("nowhere"));
 }
+
+#[tokio::test]
+async fn a_silence_that_seems_to_miss_its_mark_says_so() {
+    let hub = Hub::start().await;
+    hub.post(status("search/builder", "working")).await;
+    assert!(hub.run(&["silence", "mesh"]).await.stderr.contains("'mesh/*'"));
+    assert!(hub.run(&["silence", "search/builder"]).await.stderr.contains("--agent"));
+    assert_eq!(hub.run(&["silence", "mesh/search/builder"]).await.stderr, "");
+}

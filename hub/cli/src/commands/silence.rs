@@ -56,6 +56,19 @@ impl Args {
         let agent = agent.filter(|agent| *agent != "*").map(String::from);
         Some(Selector { source: Some(source.unwrap_or("*").into()), role: self.role.clone(), agent })
     }
+
+    /// Why the pattern may miss what was meant. It is no error, as a silence may come before its source.
+    fn doubt(&self, sources: &api::Sources) -> Option<String> {
+        let is_known = |name: &str| sources.sources.iter().any(|it| it.source == name);
+        let pattern = self.pattern.as_deref()?;
+        match pattern.split_once('/') {
+            None => {
+                is_known(pattern).then(|| format!("this picks agents of that name; for the source, give '{pattern}/*'"))
+            }
+            Some((source, _)) => (!source.contains(['*', '?']) && !is_known(source))
+                .then(|| format!("there is no source {source:?} yet; for an agent with a / in its name, use --agent")),
+        }
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -66,6 +79,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return terminal::report(args.hub.json, &answer, format_args!("ended silence {id}"));
     }
     if let Some(Selector { source, role, agent }) = args.selector() {
+        let sources: api::Sources = runtime::brief(client.get("/v1/sources", &()))?;
+        if let Some(doubt) = args.doubt(&sources) {
+            terminal::note(doubt);
+        }
         let length = args.length.unwrap_or(Seconds(3600.0));
         let wish = api::NewSilence { source, role, agent, length, note: args.note };
         let made: api::Done = runtime::brief(client.ask(client.request(Method::POST, "/v1/silences").json(&wish)))?;
