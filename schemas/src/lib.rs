@@ -8,6 +8,7 @@ mod fields;
 mod hub_event;
 pub mod limits;
 mod lines;
+mod mend;
 pub mod packed;
 mod policy;
 pub mod record;

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, de::DeserializeSeed};
 use serde_json::Value;
 
-use crate::{Event, Kind, Text, clip, fields::Filling, limits, printable};
+use crate::{Event, Kind, Text, clip, fields::Filling, limits, mend::mend, printable};
 
 /// Why an event is refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,8 +64,17 @@ impl<'a> Event<'a> {
             return Err(not_an_object(json));
         }
         let mut reader = serde_json::Deserializer::from_str(json);
-        Filling(self).deserialize(&mut reader).and_then(|()| reader.end()).map_err(|cause| explain(json, &cause))?;
+        if let Err(cause) = Filling(self).deserialize(&mut reader).and_then(|()| reader.end()) {
+            self.read_mended(json, &cause)?;
+        }
         self.validate()
+    }
+
+    #[cold]
+    fn read_mended(&mut self, json: &str, cause: &serde_json::Error) -> Result<(), Invalid> {
+        let Some(mended) = mend(json) else { return Err(explain(json, cause)) };
+        *self = Self::deserialize(mended.clone()).map_err(|cause| explain(&mended.to_string(), &cause))?;
+        Ok(())
     }
 
     pub fn validate(&self) -> Result<(), Invalid> {

@@ -38,7 +38,7 @@ fn a_refusal_names_the_field_and_what_to_do() {
         (json!({"tokens_in": 1e300}), "tokens_in", "over the limit"),
         (json!({"at": "2027-01-02 10:00"}), "at", "with a zone"),
         (json!({"labels": {"a": []}}), "labels", "text or a number"),
-        (json!({"holding": ["a", 2]}), "holding[1]", "expected a string"),
+        (json!({"holding": ["a", true]}), "holding[1]", "expected a string"),
         (json!({"cursor": "file"}), "position", "go together"),
     ] {
         let message = refusal(status_with(fields));
@@ -97,6 +97,33 @@ fn common_spellings_mean_the_same() {
     assert_eq!((event.kind(), event.state), (Kind::Status, Some(State::Working)));
     assert_eq!((event.every, event.tokens_in, event.task), (Some(Seconds(300.0)), Some(1200), None));
     assert_eq!(event.labels.unwrap().iter().collect::<Vec<_>>(), [("host", "a\"b"), ("pid", "41"), ("root", "true")]);
+}
+
+#[test]
+fn ids_may_be_numbers_and_a_producers_own_fields_may_be_anything() {
+    let json = status_with(json!({
+        "id": 7, "instance": 4242, "run": 1, "step": 3, "holding": ["a", 2], "error": {"code": 3}, "detail": [1],
+        "message": {"role": "user"}, "open": 3, "key": [], "subject": 1,
+    }));
+    let expected = status_with(json!({
+        "id": "7", "instance": "4242", "run": "1", "step": "3", "holding": ["a", "2"], "error": r#"{"code":3}"#,
+        "detail": [1],
+    }));
+    assert_eq!(json!(Event::parse(json.as_bytes()).unwrap()), serde_json::from_str::<Value>(&expected).unwrap());
+    assert!(refusal(status_with(json!({"id": 7, "state": "wroking"}))).starts_with("field `state`"));
+    assert!(refusal(status_with(json!({"kind": "finding", "open": 3}))).starts_with("field `open`"));
+}
+
+#[test]
+fn text_that_was_cut_inside_an_emoji_loses_only_that() {
+    for (written, read) in [
+        (r"cut \ud83d", "cut \u{fffd}"),
+        (r"\udc80\ud83d\ud83d\ude00\n", "\u{fffd}\u{fffd}😀\n"),
+        (r"\\ud83d é\ud83dé", "\\ud83d é\u{fffd}é"),
+    ] {
+        let json = format!(r#"{{"source":"mesh","agent":"ada","state":"idle","task":"{written}"}}"#);
+        assert_eq!(Event::parse(json.as_bytes()).unwrap().task.unwrap(), read);
+    }
 }
 
 #[test]
