@@ -234,3 +234,10 @@ fn an_open_port_with_no_answer_is_left_to_silence() {
     assert_eq!(watch.sees(5, probe, &nothing()), SILENCE);
     assert_eq!(watch.sees(10, probe, &nothing()), SILENCE);
 }
+
+#[test]
+fn a_wake_that_has_been_owed_for_months_is_too_young_for_the_archive() {
+    let files = Files { wake_request: requested(-9_000_000), ..asleep_since(-9_000_100) };
+    let status = Watch::new().look(0, Probe::Shut, &files).remove(0);
+    assert_eq!((&status["age"], &status["at"]), (&json!(86_430), &json!(at(-9_000_000))));
+}

@@ -18,6 +18,8 @@ const RESTART_COUNTS_FOR: Seconds = Seconds(300.0);
 const SAME_START: i64 = 10_000;
 /// The least silence after which an awake agent is lost. instar's server can be busy for a while.
 const LEAST_SILENCE: f64 = 60.0;
+/// The hub archives what has been silent for a week, and a wake that is still owed must be in its lists.
+const MOST_OVERDUE: f64 = 86_400.0;
 
 #[derive(Clone, Copy)]
 pub struct Rules {
@@ -244,7 +246,7 @@ impl Project {
     fn due(&self, state: State, native: &'static str, since: Time, within: Seconds, now: Time) -> Event<'static> {
         Event {
             at: Some(since),
-            age: Some(loose::age(since, now)),
+            age: Some(Seconds(loose::age(since, now).0.min(within.0 + MOST_OVERDUE))),
             every: Some(Seconds((within.0 / 3.0).max(0.001))),
             silent_after: Some(within),
             ..self.status(state, native)
