@@ -35,6 +35,16 @@ async fn the_table_leads_with_what_needs_attention() {
 }
 
 #[tokio::test]
+async fn the_table_has_a_residents_server_and_its_own_word() {
+    let hub = Hub::start().await;
+    hub.post(json!({"source": "mesh", "agent": "ada", "state": "working", "native": "thinking",
+        "labels": {"server": "alpha"}}))
+        .await;
+    let table = hub.run(&["agents"]).await.success();
+    assert!(table.contains("mesh/ada  alpha   working  thinking  ok"), "{table}");
+}
+
+#[tokio::test]
 async fn a_source_that_is_down_is_named_even_when_no_agent_needs_attention() {
     let hub = Hub::start().await;
     hub.post(json!({"source": "mesh", "kind": "source", "up": false, "error": "connection refused"})).await;

@@ -16,6 +16,18 @@ async fn it_says_why_and_lists_the_timeline() {
 }
 
 #[tokio::test]
+async fn an_activity_shows_its_error_and_its_detail() {
+    let hub = Hub::start().await;
+    let detail = json!({"tool": "grep", "class": null});
+    hub.post(json!({"source": "mesh", "agent": "ada", "kind": "activity", "name": "call", "ok": false,
+        "error": "timed out", "detail": detail}))
+        .await;
+    let shown = hub.run(&["show", "mesh/ada"]).await.success();
+    assert!(shown.contains("call failed: timed out, tool=grep\n"), "{shown}");
+    assert!(shown.ends_with("  idle\n"), "{shown}");
+}
+
+#[tokio::test]
 async fn any_name_is_found_and_a_doubtful_one_gets_the_choices() {
     let hub = Hub::start().await;
     let odd = ["team/lead", "a b?#%2F", "点呼", "timeline", "..", "."];

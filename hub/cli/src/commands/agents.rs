@@ -111,7 +111,9 @@ fn print(agents: &[api::Agent], args: &Args) -> std::io::Result<()> {
     let mut table = Table::new([
         Column::new("AGENT").shrinks_to(28),
         Column::new("NAME").shrinks_to(12).spare(7),
+        Column::new("SERVER").shrinks_to(8).spare(0),
         Column::new("STATE"),
+        Column::new("NATIVE").shrinks_to(10).spare(1),
         Column::new("HEALTH"),
         Column::new("FOR").right(),
         Column::new("SEEN").right().spare(4),
@@ -129,7 +131,9 @@ fn print(agents: &[api::Agent], args: &Args) -> std::io::Result<()> {
         table.row([
             format!("{branch}{}/{}", agent.source, agent.agent).into(),
             agent.labels.get("name").map(Styled::new).into(),
+            agent.labels.get("server").map(Styled::new).into(),
             agent.state.as_str().into(),
+            agent.native.as_deref().filter(|native| *native != agent.state.as_str()).into(),
             Styled::from(agent.health).muted(agent.acknowledged, agent.silenced),
             terminal::age_at(agent.since, now).into(),
             (agent.last_seen <= now || args.at.is_none()).then(|| terminal::age_at(agent.last_seen, now)).into(),

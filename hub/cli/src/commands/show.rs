@@ -3,7 +3,8 @@ use std::{io::Write, num::NonZeroUsize, process::ExitCode};
 use anyhow::bail;
 use reqwest::{Method, StatusCode};
 use serde::Serialize;
-use tenko_schemas::{Health, Seconds, Time, api, check_source_name, spoken_duration, subjects};
+use serde_json::Value;
+use tenko_schemas::{Health, Seconds, Time, api, check_source_name, clip, spoken_duration, subjects};
 
 use crate::{
     client::{Client, HubArgs, Refusal},
@@ -12,6 +13,7 @@ use crate::{
 };
 
 const LARGEST_PAGE: usize = 1000;
+const DETAIL_BYTES: usize = 300;
 
 /// Explain one agent's health, and list its timeline
 #[derive(clap::Args)]
@@ -142,8 +144,7 @@ fn print(Shown { agent, timeline }: &Shown) -> std::io::Result<()> {
             (_, api::TimelineKind::Activity) => "activity".into(),
             _ => "status".into(),
         };
-        let reason = entry.change.as_ref().map(|change| &change.reason).filter(|it| entry.summary.ends_with(*it));
-        table.row([terminal::local_time(entry.time).into(), what, reason.unwrap_or(&entry.summary).as_str().into()]);
+        table.row([terminal::local_time(entry.time).into(), what, detail(entry).into()]);
     }
     if !timeline.entries.is_empty() {
         writeln!(out)?;
@@ -154,6 +155,22 @@ fn print(Shown { agent, timeline }: &Shown) -> std::io::Result<()> {
         terminal::note("there are older entries; raise --limit to see them");
     }
     Ok(())
+}
+
+/// What an entry says beyond its health: which tool was called, why it slept, what went wrong.
+fn detail(entry: &api::TimelineEntry) -> String {
+    let health = entry.change.as_ref().map(|change| format!("{}: ", change.health)).unwrap_or_default();
+    let summary = entry.summary.strip_prefix(&health).unwrap_or(&entry.summary);
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let mut more = Vec::from_iter(entry.error.clone());
+    match entry.detail.as_ref().and_then(|json| serde_json::from_str(json.get()).ok()) {
+        Some(Value::Object(fields)) => {
+            let given = fields.iter().filter(|(_, value)| !value.is_null());
+            more.extend(given.map(|(name, value)| format!("{name}={}", plain(value))));
+        }
+        other => more.extend(other.as_ref().map(plain)),
+    }
+    if more.is_empty() { summary.to_owned() } else { format!("{summary}: {}", clip(&more.join(", "), DETAIL_BYTES)) }
 }
 
 fn facts(agent: &api::Agent) -> Vec<(&'static str, Option<String>)> {
