@@ -6,6 +6,7 @@ mod coding_agents;
 mod extremes;
 mod fleet;
 mod history;
+mod irc;
 mod latency;
 mod load;
 mod measure;
@@ -35,6 +36,7 @@ const SECTIONS: &[Section] = &[
     ("shapes", || shapes::run().boxed_local()),
     ("overload", || extremes::overload().boxed_local()),
     ("rest", || extremes::rest().boxed_local()),
+    ("irc", || irc::run().boxed_local()),
     ("aop", || aop::run().boxed_local()),
     ("board", || systems::board().boxed_local()),
     ("history-day", || history::day().boxed_local()),
