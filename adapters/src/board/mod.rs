@@ -127,7 +127,8 @@ impl Watcher<'_> {
             poll.channel = Some(client.list("/api/v2/monitor/messages", &query, post).await?);
         }
         let roles = Vec::from_iter(settings.roles.as_ref().map(|roles| ("role", roles.replace(' ', ""))));
-        poll.rows = client.list("/api/v2/monitor/agents", &roles, |row| Row::read(&row)).await?;
+        let rows = client.list("/api/v2/monitor/agents", &roles, |row| Row::read(&row)).await?;
+        poll.rows = rows.into_iter().filter_map(|row| row.without_calls_of(settings.board_agent.trim())).collect();
         poll.now = client.now();
         Ok(poll)
     }

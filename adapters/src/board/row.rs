@@ -74,6 +74,16 @@ impl Row {
         })
     }
 
+    /// Our polls move the `lastSeen` of the name that we call under, so only its posts show that it lives.
+    /// `None` if it has never posted, and so is only us.
+    pub fn without_calls_of(self, our_name: &str) -> Option<Self> {
+        if self.agent != our_name {
+            return Some(self);
+        }
+        (self.posted.is_some() || self.posted_at.is_some())
+            .then(|| Self { last_seen: self.posted_at.or(self.last_seen), ..self })
+    }
+
     /// The agent that started it.
     pub fn starter(&self) -> Option<&str> {
         self.started_by.as_deref().filter(|starter| !matches!(*starter, "app-chat" | "prompt"))

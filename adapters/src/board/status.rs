@@ -37,9 +37,10 @@ pub fn own_word<'a>(row: &'a Row, remembered: Option<&'a str>, now: Time) -> &'a
     if label == Some("gone") && last_call_was_a_fresh_post {
         return "gone";
     }
-    // With nothing to go on, only a chat with empty hands gets the benefit of the doubt.
+    // With nothing to go on, only a chat or a name that never posted gets the benefit of the doubt, if it holds nothing.
+    let has_never_posted = label.is_none() && row.posted_at.is_none();
     let is_a_chat = row.started_by.is_some() && row.starter().is_none() && !row.watches_for_a_living();
-    remembered.unwrap_or(if is_a_chat && row.holding.is_empty() { "idle" } else { "quiet" })
+    remembered.unwrap_or(if (is_a_chat || has_never_posted) && row.holding.is_empty() { "idle" } else { "quiet" })
 }
 
 /// The status of a row whose own word is `word`. `escalation` is what the private channel asks about it.

@@ -100,6 +100,37 @@ fn last_seen_is_the_sign_of_life_and_a_poll_with_nothing_new_says_nothing() {
 }
 
 #[test]
+fn a_post_that_cannot_be_read_and_a_context_that_moves_are_progress_and_a_repeated_status_is_not() {
+    let progresses = |row_at: &dyn Fn(i64) -> Value| {
+        let mut board = Board::default();
+        poll(&mut board, 0, &[row_at(0)]);
+        poll(&mut board, 60, &[row_at(50)]).iter().any(|event| event["progress"] == true)
+    };
+    let whole = |seen| row("a", seen, json!({ "state": "merging", "at": at(seen) }));
+    assert!(progresses(&|seen| with(whole(seen), "lastStatus", json!(at(seen)))));
+    assert!(progresses(&|seen| with(whole(seen), "context", seen)));
+    assert!(!progresses(&|seen| with(whole(seen), "lastStatus", json!(at(0)))));
+    assert!(!progresses(&whole));
+}
+
+#[test]
+fn our_own_polls_keep_no_agent_alive_and_make_none() {
+    let seen = |posted: Value, ours: &str| {
+        let row = json!({ "agent": "monitor", "lastSeen": at(0), "lastStatus": posted });
+        Row::read(&row).unwrap().without_calls_of(ours).map(|row| row.last_seen.unwrap())
+    };
+    assert_eq!(seen(json!(at(-5000)), "monitor"), Some(at(-5000)));
+    assert_eq!(seen(json!(at(-5000)), "tenko"), Some(at(0)));
+    assert_eq!(seen(Value::Null, "monitor"), None);
+}
+
+#[test]
+fn a_name_that_was_minted_and_never_posted_promises_nothing() {
+    let status = status_of(json!({ "agent": "a", "role": "builder", "state": null, "lastStatus": null }));
+    assert_eq!((&status["state"], status.get("silent_after")), (&json!("idle"), None));
+}
+
+#[test]
 fn quiet_and_a_concluded_gone_keep_the_last_state_even_across_a_restart() {
     let bare = |label: &str| json!({ "agent": "a", "state": label, "lastSeen": at(0), "lastStatus": at(0) });
     let mut board = Board::default();

@@ -58,6 +58,9 @@ struct Known {
     word: String,
     #[serde(skip)]
     last_seen: Option<Time>,
+    /// What shows that it works, beside the fields of our status: see [`Board::progress`].
+    #[serde(skip)]
+    effort: Option<(Option<f64>, Option<Time>)>,
     /// A digest of its last status.
     #[serde(skip)]
     sent: Option<u64>,
@@ -127,6 +130,7 @@ impl Board {
         let mut events = Vec::new();
         for row in rows {
             events.extend(self.report(&seats.by_name[row.agent.as_str()], poll.now, rules));
+            events.extend(self.progress(row, poll.now));
         }
         self.forget_unlisted(&seats, &mut events);
         // Statuses go first, or a new agent would first appear as idle.
@@ -203,6 +207,17 @@ impl Board {
         }
         event.age = row.last_seen.map(|seen| loose::age(seen, now));
         Some(event)
+    }
+
+    /// A context that moves is the board's token counter. A post that we cannot read may well name a new step.
+    fn progress(&mut self, row: &Row, now: Time) -> Option<Event<'static>> {
+        let effort = (row.context, row.posted_at.filter(|_| row.posted.is_none()));
+        let before = self.agents.get_mut(&row.agent)?.effort.replace(effort)?;
+        (before != effort).then(|| Event {
+            progress: Some(true),
+            age: row.last_seen.map(|seen| loose::age(seen, now)),
+            ..Event::about(Kind::Heartbeat, row.agent.clone())
+        })
     }
 
     fn retirement(&self, old: &str) -> Event<'static> {
