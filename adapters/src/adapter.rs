@@ -6,7 +6,10 @@ use anyhow::bail;
 use tenko_schemas::Seconds;
 use tokio_util::sync::CancellationToken;
 
-use crate::{aop, board, instar, irc, shell::Shell};
+use crate::{
+    aop, board, instar, irc,
+    shell::{Shell, check_poll},
+};
 
 /// A type of system, with its settings.
 #[derive(Clone, Debug, clap::Subcommand, serde::Deserialize)]
@@ -29,8 +32,20 @@ impl Adapter {
         }
     }
 
+    /// Refuses values that can never work. It reaches out to nothing.
+    pub fn check(&self) -> anyhow::Result<()> {
+        check_poll(self.poll())?;
+        match self {
+            Self::Aop(settings) => settings.check(),
+            Self::Board(settings) => settings.check(),
+            Self::Instar(settings) => settings.check(),
+            Self::Irc(settings) => settings.check(),
+        }
+    }
+
     /// Watches the system until the future is dropped. Only settings that can never work make it return.
     pub async fn watch(&self, shell: &mut Shell) -> anyhow::Result<Infallible> {
+        self.check()?;
         match self {
             Self::Aop(settings) => aop::watch(settings, shell).await,
             Self::Board(settings) => board::watch(settings, shell).await,

@@ -64,8 +64,14 @@ fn default_poll() -> Seconds {
     Seconds(2.0)
 }
 
+impl Settings {
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        ensure!(self.turn_timeout.millis() > 0, "`turn_timeout` must be above 0");
+        Ok(())
+    }
+}
+
 pub(crate) async fn watch(settings: &Settings, shell: &mut Shell) -> anyhow::Result<Infallible> {
-    ensure!(settings.turn_timeout.millis() > 0, "`turn_timeout` must be above 0");
     let mut root = std::path::absolute(&settings.root).context("`root` must name a folder")?;
     if root.ends_with(".aop") {
         root.pop();

@@ -42,8 +42,6 @@ impl Client {
         let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(TIMEOUT);
         if is_loopback(&base) {
             http = http.no_proxy();
-        } else if base.scheme() == "http" {
-            tracing::warn!("--board-url is not https, so the board's token crosses the network in the clear");
         }
         if base.scheme() == "http" {
             http = http.tls_certs_only([]);
@@ -51,6 +49,10 @@ impl Client {
         let client = Self { http: http.build()?, base, agent, token_file, skew: 0 };
         client.token()?;
         Ok(client)
+    }
+
+    pub fn is_in_the_clear(&self) -> bool {
+        self.base.scheme() == "http" && !is_loopback(&self.base)
     }
 
     /// The time by the board's clock, which stamped `lastSeen`.

@@ -83,10 +83,23 @@ fn default_poll() -> Seconds {
     POLL
 }
 
+impl Settings {
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        let dead_after = self.dead_after;
+        ensure!(dead_after.0 <= 3600.0, "--dead-after is {dead_after} seconds, and a board's is at most 3600");
+        self.client().map(drop)
+    }
+
+    fn client(&self) -> anyhow::Result<Client> {
+        Client::new(&self.board_url, &self.board_agent, self.board_token_file.clone())
+    }
+}
+
 pub async fn watch(settings: &Settings, shell: &mut Shell) -> anyhow::Result<Infallible> {
-    let dead_after = settings.dead_after;
-    ensure!(dead_after.0 <= 3600.0, "--dead-after is {dead_after} seconds, and a board's is at most 3600");
-    let client = Client::new(&settings.board_url, &settings.board_agent, settings.board_token_file.clone())?;
+    let client = settings.client()?;
+    if client.is_in_the_clear() {
+        tracing::warn!("--board-url is not https, so the board's token crosses the network in the clear");
+    }
     if !settings.private_channel {
         shell.set_note(Some("escalations on the private channel are not seen without --private-channel".to_owned()));
     }

@@ -59,9 +59,14 @@ fn default_poll() -> Seconds {
     POLL
 }
 
+impl Settings {
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        ensure!(self.wake_timeout.0 >= 0.1, "--wake-timeout must be at least 0.1 seconds");
+        roots::check(&self.root)
+    }
+}
+
 pub async fn watch(settings: &Settings, shell: &mut Shell) -> anyhow::Result<Infallible> {
-    ensure!(settings.wake_timeout.0 >= 0.1, "--wake-timeout must be at least 0.1 seconds");
-    roots::check(&settings.root)?;
     let http = reqwest::Client::builder()
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())

@@ -69,6 +69,10 @@ enum Round {
 }
 
 impl Settings {
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        self.terms().and(self.addresses()).map(drop)
+    }
+
     fn terms(&self) -> anyhow::Result<Terms> {
         let (every, silent_after) = (self.every, self.silent_after.unwrap_or(Seconds(3.0 * self.every.0)));
         ensure!((0.01..=86_400.0).contains(&every.0), "`every` is {every}; give from 0.01 seconds to a day");

@@ -66,7 +66,7 @@ impl Shell {
     /// The first flush tells the hub that the source is starting.
     pub async fn open(client: async_nats::Client, source: &str, data: &Path, every: Seconds) -> anyhow::Result<Self> {
         check_source_name(source)?;
-        ensure!((0.01..=3600.0).contains(&every.0), "`poll` is {every}; give from 0.01 to 3600 seconds");
+        check_poll(every)?;
         let folder = Folder::lock(&data.join("sources").join(source))?;
         let checkpoint = folder.read_checkpoint()?;
         let delivery = Delivery::new(client, source, spool::Spool::open(folder.spool(), spool::BYTES)?);
@@ -252,6 +252,11 @@ impl Shell {
         }
         Ok(())
     }
+}
+
+pub(crate) fn check_poll(every: Seconds) -> anyhow::Result<()> {
+    ensure!((0.01..=3600.0).contains(&every.0), "`poll` is {every}; give from 0.01 to 3600 seconds");
+    Ok(())
 }
 
 /// A system that keeps producing bad events must not fill the disk with the log of them.

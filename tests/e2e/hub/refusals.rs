@@ -23,6 +23,8 @@ async fn a_wrong_config() {
         ("[defaults]\nevery = 30\nsilent_after = 20", &["silent_after", "every"]),
         ("[[rule]]\nsource = \"mesh\"\nevrey = 30", &["evrey", "every"]),
         ("[[source]]\nname = \"mesh\"\ntype = \"ircc\"", &["ircc", "irc"]),
+        ("[[source]]\nname = \"mesh\"\ntype = \"irc\"\nserver = \"127.0.0.1:x\"", &["source mesh", "HOST:PORT"]),
+        ("[[source]]\nname = \"d2\"\ntype = \"board\"\nboard_url = \"http://127.0.0.1:1\"", &["TENKO_BOARD_TOKEN"]),
     ] {
         refuses(Hub::builder().config(config), words).await;
     }

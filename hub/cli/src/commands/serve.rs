@@ -40,6 +40,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut config = Config::load(args.hub)?;
+    for (name, adapter) in &config.adapters {
+        adapter.check().with_context(|| format!("source {name}"))?;
+    }
     let scratch = args.demo.then(|| tempfile::Builder::new().prefix("tenko-demo-").tempdir()).transpose()?;
     if let Some(scratch) = &scratch {
         ensure!(config.flags.nats.nats.is_none(), "--demo would leave simulated agents in your NATS; leave out --nats");
