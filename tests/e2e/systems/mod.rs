@@ -5,6 +5,7 @@ mod board;
 mod instar;
 mod run;
 mod secrets;
+mod together;
 
 use std::{path::Path, process::Command};
 
