@@ -184,8 +184,7 @@ impl Projection {
             if shortlist.has_more_than_a_page() {
                 break;
             }
-            let passing = view.agents(healths).filter(|agent| sieve.passes(Subject::of_agent(&view, agent)));
-            passing.for_each(|agent| shortlist.offer(agent));
+            sieve.each_passing(&view, healths, |agent| shortlist.offer(agent));
         }
         Ok(shortlist.into_page(total))
     }

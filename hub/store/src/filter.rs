@@ -7,7 +7,10 @@ use serde::{Deserialize, Deserializer, de::Error as _};
 use tenko_fold::{Agent, ChangeRecord, Profile, Status, Told, View};
 use tenko_schemas::{Health, State, Text};
 
-use crate::{Result, search::Search};
+use crate::{
+    Result,
+    search::{self, Search},
+};
 
 /// Values with commas between them. An empty list takes all.
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema)]
@@ -137,6 +140,17 @@ impl Sieve {
             && filter.agent.as_deref().is_none_or(|wanted| Some(wanted) == agent)
             && filter.parent.as_deref().is_none_or(is_parent)
             && self.search.as_ref().is_none_or(is_found)
+    }
+
+    /// Visits the live agents with one of `healths` that pass.
+    pub(crate) fn each_passing<'a>(&self, view: &'a View, healths: &[Health], mut visit: impl FnMut(&'a Agent)) {
+        let passes = |agent: &&Agent| self.passes(Subject::of_agent(view, agent));
+        match self.search {
+            Some(_) => {
+                search::warmed(view.agents(healths), |batch| batch.iter().copied().filter(passes).for_each(&mut visit))
+            }
+            None => view.agents(healths).filter(passes).for_each(visit),
+        }
     }
 
     /// The healths that a live agent who passes can have.
