@@ -1,7 +1,7 @@
 //! Each view of the web page, with 100,000 agents and 50 runs.
 
 use serde_json::json;
-use tenko_harness::{Browser, Hub, http_client};
+use tenko_harness::{Backdated, Browser, Hub, http_client};
 use tenko_schemas::{Time, runs::ResponsePart};
 
 use crate::{
@@ -33,7 +33,6 @@ pub async fn run() {
     };
     fleet::post(&hub, &fleet::bodies(&Vec::from_iter((7..AGENTS).step_by(100)), 10, fail)).await;
 
-    let http = http_client();
     let views = [
         ("fleet", "/"),
         ("fleet, search", "/?q=Change+4242"),
@@ -47,12 +46,7 @@ pub async fn run() {
         ("alerts", "/alerts"),
     ];
     for (name, path) in views {
-        let ask = async || {
-            let response = http.get(hub.url() + path).header("accept-encoding", "gzip").send().await.unwrap();
-            assert_eq!(response.status(), 200, "{path}");
-            response.bytes().await.unwrap()
-        };
-        Samples::take(SAMPLES, ask).await.print(&format!("page, {name}"));
+        time_view(&hub, name, path).await;
     }
 
     // Each event follows the update before it at once, which is the longest wait for the next.
@@ -64,6 +58,33 @@ pub async fn run() {
         browser.wait_until("Number(document.title.replace(/[^0-9]/g, ''))", waiting).await;
     };
     Samples::take(15, fail_one).await.print("page, from an event to the open page in Chromium");
+
+    let (hub, _data) = a_day_of_changes().start().await;
+    time_view(&hub, "chart of a day with 130,000 statuses", "/?range=24h").await;
+    time_view(&hub, "agent with 43,000 changes that day", "/agents/source-0/agent-0?range=24h").await;
+}
+
+async fn time_view(hub: &Hub, name: &str, path: &str) {
+    let http = http_client();
+    let ask = async || {
+        let response = http.get(hub.url() + path).header("accept-encoding", "gzip").send().await.unwrap();
+        assert_eq!(response.status(), 200, "{path}");
+        response.bytes().await.unwrap()
+    };
+    Samples::take(SAMPLES, ask).await.print(&format!("page, {name}"));
+}
+
+/// Every 2 s, one agent that flaps and two of 1,000 others change state.
+fn a_day_of_changes() -> Backdated {
+    let (mut past, mut random, now) = (Backdated::default(), fastrand::Rng::with_seed(1), Time::now().0 / 1000);
+    for second in (now - 86_400..now).step_by(2) {
+        let status = |agent: usize, state: &str| json!({"source": format!("source-{}", agent % 12), "agent": format!("agent-{agent}"), "state": state});
+        let mut other =
+            || status(random.usize(1..1000), ["working", "idle", "waiting", "blocked", "done"][random.usize(..5)]);
+        let flapping = status(0, if second % 4 < 2 { "working" } else { "idle" });
+        past.send(second, format!("{flapping}\n{}\n{}", other(), other()));
+    }
+    past
 }
 
 fn runs() -> Vec<String> {

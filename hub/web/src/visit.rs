@@ -18,7 +18,7 @@ use tenko_server::{
     Hub,
     http::{self, Access, ApiError, Params, Right, session},
 };
-use tenko_store::{AgentPaging, Filter};
+use tenko_store::{AgentPaging, Filter, Lookback};
 
 use crate::{
     address::Address,
@@ -113,10 +113,17 @@ impl Visit {
 
     /// The agents as they are, or were at the moment gone back to.
     pub fn agents(&self, filter: &Filter, paging: &AgentPaging) -> Result<api::Agents, ApiError> {
-        Ok(match self.past() {
-            Some(at) => self.hub.projection.lookback().agents_at(at, filter, paging)?,
-            None => self.hub.projection.agents(filter, paging)?,
-        })
+        let Some(at) = self.past() else { return Ok(self.hub.projection.agents(filter, paging)?) };
+        let (filter, paging) = (filter.clone(), paging.clone());
+        self.look_back(move |past| past.agents_at(at, &filter, &paging))
+    }
+
+    /// For a read whose cost grows with history, so that it shares the API's limits.
+    pub fn look_back<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Lookback) -> tenko_store::Result<T> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        tokio::runtime::Handle::current().block_on(http::look_back(&self.hub, read))
     }
 
     /// `time` in the visitor's zone, in a `strftime` format.

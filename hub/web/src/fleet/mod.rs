@@ -39,7 +39,7 @@ pub fn page(visit: &Visit) -> Result<Page, ApiError> {
 }
 
 fn past(visit: &Visit, at: Time) -> Result<Page, ApiError> {
-    let summary = visit.hub.projection.lookback().summary_at(at)?;
+    let summary = visit.look_back(move |past| past.summary_at(at))?;
     let body = html! {
         p #past .past {
             "This is the fleet as it was at " b { (visit.clock(at, "%a %b %-d, %T")) } ", " (parts::ago(visit, at)) ". "
