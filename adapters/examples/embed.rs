@@ -34,7 +34,7 @@ impl Polled for StateFiles {
 async fn main() -> anyhow::Result<()> {
     let folder = PathBuf::from(env::args().nth(1).ok_or_else(|| anyhow!("name the folder to watch"))?);
     let url = env::args().nth(2).unwrap_or_else(|| nats::DEFAULT_URL.to_owned());
-    let client = nats::Settings::default().at(&url).connect_patiently("state files").await?;
+    let client = nats::Settings::default().at(&url).connect_as_source("files").await?;
     let mut shell = Shell::open(client, "files", &folder.join(".tenko"), Seconds(2.0)).await?;
     tokio::select! {
         _ = shell.poll(StateFiles(folder)) => {}

@@ -88,13 +88,16 @@ impl Settings {
         self.dial(self.options(name).await?).await
     }
 
-    /// As `connect`, but a server that is away is no error: the client keeps trying in the background.
-    pub async fn connect_patiently(&self, name: &str) -> anyhow::Result<Client> {
+    /// For an adapter: a server that is away is no error, and the client keeps trying in the background.
+    /// Its answers come under `_INBOX.<source>`, so that its user needs no right to read those of others.
+    pub async fn connect_as_source(&self, source: &str) -> anyhow::Result<Client> {
         use ConnectErrorKind::{Dns, Io, TimedOut};
-        match self.connect(name).await {
+        let (name, inbox) = (format!("tenko adapter {source}"), format!("_INBOX.{source}"));
+        let options = async || anyhow::Ok(self.options(&name).await?.custom_inbox_prefix(&inbox));
+        match self.dial(options().await?).await {
             Err(cause) if cause.downcast_ref().is_some_and(|Failure(kind, _)| matches!(kind, Dns | Io | TimedOut)) => {
                 tracing::warn!("{cause}; it will be tried until it answers");
-                self.dial(self.options(name).await?.retry_on_initial_connect()).await
+                self.dial(options().await?.retry_on_initial_connect()).await
             }
             connected => connected,
         }

@@ -32,6 +32,10 @@ pub const FINDINGS: usize = 100_000;
 pub const SILENCES: usize = 1000;
 /// The body of one HTTP request.
 pub const BODY_BYTES: usize = 64 << 20;
+/// Open HTTP connections.
+pub const CONNECTIONS: usize = 10_000;
+/// A request's line and headers.
+pub const HEAD_BYTES: usize = 128 * 1024;
 /// Incidents in one acknowledgement.
 pub const ACKS: usize = 10_000;
 /// The large details that one page of a run's entries holds.

@@ -8,6 +8,7 @@ mod fleet;
 mod history;
 mod irc;
 mod latency;
+mod limits;
 mod load;
 mod measure;
 mod peer;
@@ -42,6 +43,7 @@ const SECTIONS: &[Section] = &[
     ("history-day", || history::day().boxed_local()),
     ("history-now", || history::now().boxed_local()),
     ("hook", || coding_agents::hook().boxed_local()),
+    ("limits", || limits::run().boxed_local()),
     ("otlp", || coding_agents::otlp().boxed_local()),
     ("instar", || systems::instar().boxed_local()),
     ("run", || systems::command().boxed_local()),

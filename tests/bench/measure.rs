@@ -6,6 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use tenko_harness::memory_mib;
+
 pub fn figure(name: &str, value: f64, unit: &str) {
     let decimals = if value >= 100.0 { 0 } else { 2 };
     println!("{name:<64} {value:>12.decimals$} {unit}");
@@ -82,10 +84,4 @@ pub fn peak_memory_mib(id: u32) -> f64 {
 
 pub fn resident_memory_mib(id: u32) -> f64 {
     memory_mib(id, "VmRSS:")
-}
-
-fn memory_mib(id: u32, field: &str) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap();
-    let size = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-    size.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
 }

@@ -9,7 +9,7 @@ use tenko_harness::{Hub, Nats, free_port, json_lines, run, tenko, wait_for};
 use tenko_schemas::{Event, Kind, Seconds, State, limits, subjects};
 
 async fn open(url: &str, data: &Path) -> Shell {
-    let client = nats::Settings::default().at(url).connect_patiently("test").await.unwrap();
+    let client = nats::Settings::default().at(url).connect_as_source("mine").await.unwrap();
     Shell::open(client, "mine", data, Seconds(1.0)).await.unwrap()
 }
 

@@ -86,6 +86,12 @@ impl Receiver {
         http::send(self.format.write(request, notification, &self.links, Time::now())?).await
     }
 
+    /// Whether its server answers at all. The request is for the root, so that it can be taken for no message.
+    pub async fn probe(&self) -> anyhow::Result<()> {
+        let answer = self.http.head(self.url.origin().ascii_serialization()).send().await;
+        answer.map(drop).map_err(|cause| anyhow!(Failure::from(anyhow::Error::from(cause.without_url())).cause))
+    }
+
     /// Sends one message that says it is a test, whatever the filter.
     pub async fn test(&self) -> anyhow::Result<()> {
         let now = Time::now();

@@ -15,6 +15,7 @@ use tenko_adapters::{
 };
 use tenko_alerts::{Alerts, Deadman, DeadmanConfig, Links, NotifyConfig, Receiver};
 use tenko_schemas::{Policy, Seconds, check_source_name, nearest};
+use tenko_server::http::Access;
 use tenko_server::{Settings, log::LEAST_LOG_BYTES};
 use toml::{Table, Value};
 
@@ -165,6 +166,18 @@ impl HubFlags {
 
     pub fn http_address(&self) -> anyhow::Result<SocketAddr> {
         address("--listen", self.listen.as_deref().unwrap_or("127.0.0.1:7420"))
+    }
+
+    pub fn access(&self) -> anyhow::Result<Access> {
+        let address = self.http_address()?;
+        let [all, read, write] = [&self.token, &self.read_token, &self.write_token]
+            .map(|token| token.as_ref().map(|token| token.0.as_str()));
+        let access = Access::new(all, read, write)?;
+        ensure!(
+            access.token().is_some() || address.ip().is_loopback(),
+            "others can reach {address}, so the hub needs a token; set TENKO_TOKEN, or listen on 127.0.0.1"
+        );
+        Ok(access)
     }
 
     pub fn nats_address(&self) -> anyhow::Result<SocketAddr> {

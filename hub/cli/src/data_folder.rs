@@ -30,11 +30,7 @@ pub fn check_owner(folder: &Path) -> anyhow::Result<()> {
 pub fn try_lock(folder: &Path) -> anyhow::Result<Option<File>> {
     let unusable = || format!("cannot use {} as the data folder; name another with --data", folder.display());
     DirBuilder::new().recursive(true).mode(PRIVATE).create(folder).with_context(unusable)?;
-    let mode = fs::metadata(folder).with_context(unusable)?.permissions().mode();
-    if mode & STICKY != 0 {
-        bail!("{} is shared by all users; name a folder inside it with --data", folder.display());
-    }
-    if mode & 0o077 != 0 {
+    if unshared_mode(folder)? & 0o077 != 0 {
         fs::set_permissions(folder, Permissions::from_mode(PRIVATE)).with_context(unusable)?;
     }
     let lock = File::create(folder.join("hub.lock")).with_context(unusable)?;
@@ -43,4 +39,13 @@ pub fn try_lock(folder: &Path) -> anyhow::Result<Option<File>> {
         Err(TryLockError::WouldBlock) => Ok(None),
         Err(TryLockError::Error(cause)) => Err(cause).with_context(unusable),
     }
+}
+
+/// The folder's permissions, unless it is one that all users share.
+pub fn unshared_mode(folder: &Path) -> anyhow::Result<u32> {
+    let mode = fs::metadata(folder).with_context(|| format!("cannot read {}", folder.display()))?.permissions().mode();
+    if mode & STICKY != 0 {
+        bail!("{} is shared by all users; name a folder inside it with --data", folder.display());
+    }
+    Ok(mode)
 }

@@ -2,6 +2,7 @@
 
 mod agents;
 mod demo;
+mod doctor;
 mod exits;
 mod send;
 mod show;

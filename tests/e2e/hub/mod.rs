@@ -3,6 +3,8 @@
 mod bad_events;
 mod durability;
 mod guards;
+mod limits;
+mod nats_logins;
 mod operators_nats;
 mod own_nats;
 mod queries;

@@ -5,7 +5,7 @@ use tenko_harness::{Hub, Nats, command, free_port, program, run, wait_for};
 use super::{each, published, status};
 
 /// A self-signed certificate for 127.0.0.1 that is good for a server and a client, and its key.
-async fn certificate(folder: &Path, name: &str) -> (String, String) {
+pub async fn certificate(folder: &Path, name: &str) -> (String, String) {
     let [certificate, key] = ["pem", "key"].map(|end| format!("{}/{name}.{end}", folder.display()));
     let mut openssl = command(program("openssl"));
     openssl.args("req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split(' '));

@@ -3,6 +3,7 @@
 mod aop;
 mod board;
 mod instar;
+mod oversize;
 mod run;
 mod secrets;
 mod together;

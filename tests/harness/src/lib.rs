@@ -28,7 +28,7 @@ pub use irc::{Ircd, Resident};
 pub use nats::{Nats, NatsBuilder, Subscription};
 pub use nix::sys::signal::Signal;
 pub use ports::free_port;
-pub use process::{Output, Process, children_of, command, is_alive, run, run_with_input, signal, tenko};
+pub use process::{Output, Process, children_of, command, is_alive, memory_mib, run, run_with_input, signal, tenko};
 pub use prometheus::{Prometheus, Samples, remote_write};
 pub use wait::{Outcome, PATIENCE, wait_for, wait_up_to};
 

@@ -222,3 +222,10 @@ fn state_and_parent(id: u32) -> Option<(String, u32)> {
     let mut fields = stat.rsplit_once(") ")?.1.split(' ');
     Some((fields.next()?.to_owned(), fields.next()?.parse().ok()?))
 }
+
+/// `field` begins a line of the process's status, as `VmHWM:` does for its peak.
+pub fn memory_mib(id: u32, field: &str) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap();
+    let size = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    size.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+}

@@ -37,12 +37,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let name = args.name.context("name the source with --name, such as --name mesh")?;
     check_source_name(&name).map_err(|invalid| anyhow::anyhow!("--name: {}", invalid.problem))?;
     let data = args.data.map_or_else(flags::default_data_folder, Ok)?;
-    runtime::service(async |stop| {
-        let client_name = format!("tenko adapter {name}");
-        match stop.run_until_cancelled(args.nats.connect_patiently(&client_name)).await {
-            Some(client) => args.adapter.run(&name, client?, &data, stop).await,
-            None => Ok(()),
-        }
+    runtime::service(async |stop| match stop.run_until_cancelled(args.nats.connect_as_source(&name)).await {
+        Some(client) => args.adapter.run(&name, client?, &data, stop).await,
+        None => Ok(()),
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -6,6 +6,7 @@ mod agents;
 mod backup;
 mod completions;
 mod connect;
+mod doctor;
 mod export;
 mod findings;
 mod forget;
@@ -48,6 +49,7 @@ pub enum Command {
     Connect(connect::Args),
     Hook(hook::Args),
     Run(run::Args),
+    Doctor(doctor::Args),
     Export(export::Args),
     Replay(replay::Args),
     Backup(backup::Args),
@@ -83,6 +85,7 @@ impl Command {
             Self::Hook(args) => hook::run(args),
             Self::Run(args) => run::run(args),
             Self::Serve(args) => serve::run(args),
+            Self::Doctor(args) => doctor::run(args),
             Self::Export(args) => export::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Backup(args) => backup::run(args),

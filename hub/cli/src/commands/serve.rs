@@ -49,13 +49,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         config.flags.data = Some(scratch.path().to_owned());
     }
     let (data, address) = (config.flags.data_folder()?, config.flags.http_address()?);
-    let [all, read, write] = [&config.flags.token, &config.flags.read_token, &config.flags.write_token]
-        .map(|token| token.as_ref().map(|token| token.0.as_str()));
-    let access = Access::new(all, read, write)?;
-    ensure!(
-        access.token().is_some() || address.ip().is_loopback(),
-        "others can reach {address}, so the hub needs a token; set TENKO_TOKEN, or listen on 127.0.0.1"
-    );
+    let access = config.flags.access()?;
     let _lock = data_folder::lock(&data)?;
     runtime::service(async |stop| {
         let listener = listen(address).await?;
@@ -85,7 +79,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
+pub(super) async fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).await.map_err(|cause| match cause.kind() {
         ErrorKind::AddrInUse => anyhow!("{address} is in use; stop what listens there, or name another with --listen"),
         _ => anyhow!("cannot listen on {address} ({cause}); name another address with --listen"),
@@ -93,6 +87,14 @@ async fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
 }
 
 pub(super) async fn own_nats(flags: &HubFlags, data: &Path) -> anyhow::Result<Option<NatsChild>> {
+    match own_nats_settings(flags, data)? {
+        Some(settings) => NatsChild::start(settings).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// `None` if the flags name another server.
+pub(super) fn own_nats_settings(flags: &HubFlags, data: &Path) -> anyhow::Result<Option<nats_child::Settings>> {
     let nats = &flags.nats;
     if nats.nats.is_some() {
         return Ok(None);
@@ -101,8 +103,7 @@ pub(super) async fn own_nats(flags: &HubFlags, data: &Path) -> anyhow::Result<Op
     let user = nats.nats_user.clone().zip(nats.nats_password.clone());
     let user = user.map(|(user, password)| Credentials::User { user, password: password.0 });
     let credentials = user.or_else(|| nats.nats_token.clone().map(|token| Credentials::Token(token.0)));
-    let settings = nats_child::Settings { listen: flags.nats_address()?, data: data.to_owned(), credentials };
-    NatsChild::start(settings).await.map(Some)
+    Ok(Some(nats_child::Settings { listen: flags.nats_address()?, data: data.to_owned(), credentials }))
 }
 
 async fn serve(
@@ -136,7 +137,7 @@ async fn serve(
     let stopped = stop.clone().cancelled_owned();
     parts.spawn(async {
         tokio::select! {
-            outcome = answering => outcome.context("cannot answer over HTTP"),
+            () = answering => Ok(()),
             () = async { stopped.await; tokio::time::sleep(LINGER).await } => Ok(()),
         }
     });

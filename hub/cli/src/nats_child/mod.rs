@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 pub use config::Credentials;
-use program::Program;
+use program::{Program, Version};
 use server::Server;
 
 /// Longer than the server of a killed hub takes to go.
@@ -36,6 +36,34 @@ pub struct Settings {
     pub credentials: Option<Credentials>,
 }
 
+impl Settings {
+    async fn program(&self) -> anyhow::Result<Program> {
+        let listen = self.listen;
+        ensure!(
+            self.credentials.as_ref().is_some_and(|credentials| !credentials.is_empty())
+                || listen.ip().to_canonical().is_loopback(),
+            "other machines could read and write the log at {listen}; set TENKO_NATS_TOKEN, or TENKO_NATS_USER and \
+             TENKO_NATS_PASSWORD, or keep --nats-listen on 127.0.0.1"
+        );
+        Program::find().await
+    }
+
+    /// The program that would run, and its version, unless something is known to stop it.
+    pub async fn check(&self) -> anyhow::Result<(PathBuf, Version)> {
+        let Program { path, version } = self.program().await?;
+        vacant(self.listen).await?;
+        Ok((path, version))
+    }
+}
+
+/// Where this machine reaches a server that listens on `address`.
+pub fn on_this_machine(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    address
+}
+
 /// A running server that is restarted when it dies. Dropping this ends it.
 pub struct NatsChild {
     address: SocketAddr,
@@ -45,14 +73,10 @@ pub struct NatsChild {
 
 impl NatsChild {
     /// Returns once this very server takes connections.
-    pub async fn start(Settings { listen, data, credentials }: Settings) -> anyhow::Result<Self> {
+    pub async fn start(settings: Settings) -> anyhow::Result<Self> {
+        let program = settings.program().await?;
+        let Settings { listen, data, credentials } = settings;
         let credentials = credentials.filter(|credentials| !credentials.is_empty());
-        ensure!(
-            credentials.is_some() || listen.ip().to_canonical().is_loopback(),
-            "other machines could read and write the log at {listen}; set TENKO_NATS_TOKEN, or TENKO_NATS_USER and \
-             TENKO_NATS_PASSWORD, or keep --nats-listen on 127.0.0.1"
-        );
-        let program = Program::find().await?;
         let folder = data.join("nats");
         let lock = lock_store(&folder).await?;
         let address = vacant(listen).await?;
@@ -65,11 +89,7 @@ impl NatsChild {
 
     /// Where this machine reaches it.
     pub fn url(&self) -> String {
-        let mut address = self.address;
-        if address.ip().is_unspecified() {
-            address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
-        }
-        format!("nats://{address}")
+        format!("nats://{}", on_this_machine(self.address))
     }
 
     /// Resolves if another program took the port while the server was down. The hub must not go on with that one.

@@ -1,6 +1,7 @@
 //! The HTTP API. Each module lists its routes, and the list is also the OpenAPI document.
 
 mod backup;
+mod connections;
 mod error;
 mod events;
 mod export;
@@ -24,7 +25,6 @@ use axum::{
     http::{StatusCode, header},
     middleware,
     routing::get,
-    serve::ListenerExt,
 };
 pub use error::ApiError;
 pub use extract::{Body, Json, Params};
@@ -61,13 +61,7 @@ pub fn routes() -> Vec<Route> {
 }
 
 /// Answers until the hub stops. `pages` are guarded like `routes`, and are not in the OpenAPI document.
-pub async fn serve(
-    hub: Arc<Hub>,
-    listener: TcpListener,
-    access: Access,
-    routes: Vec<Route>,
-    pages: Router,
-) -> std::io::Result<()> {
+pub async fn serve(hub: Arc<Hub>, listener: TcpListener, access: Access, routes: Vec<Route>, pages: Router) {
     let document = bytes::Bytes::from(routes::openapi(&routes).to_string());
     let router = routes.into_iter().fold(pages, |router, route| route.mount(router, &hub));
     let router = router
@@ -78,6 +72,5 @@ pub async fn serve(
         })
         .layer(middleware::from_fn_with_state(access, guard::admit))
         .with_state(hub.clone());
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    axum::serve(listener, router).with_graceful_shutdown(hub.stop.clone().cancelled_owned()).await
+    connections::answer(&hub, listener, router).await;
 }
