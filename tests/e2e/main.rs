@@ -3,6 +3,7 @@
 mod alerts;
 mod cli;
 mod coding_agents;
+mod deploy;
 mod harness;
 mod history;
 mod hub;
