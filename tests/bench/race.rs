@@ -29,7 +29,8 @@ const ROWS: &[(&str, &str, &str)] = &[
     ("one a message, NATS", "one a request, HTTP", "/s"),
     ("who is hung", "who is hung", "ms"),
     ("count by state", "count by state", "ms"),
-    ("peak memory", "peak memory", "MiB"),
+    ("peak memory, HTTP", "peak memory", "MiB"),
+    ("peak memory, NATS too", "peak memory", "MiB"),
 ];
 
 type Figures = BTreeMap<&'static str, f64>;
@@ -111,6 +112,13 @@ async fn tenko() -> Figures {
         figures.insert(row, rate(&reports, timed(work).await.1));
         check(*rounds.end()).await;
     }
+    let who_is_hung = "/v1/agents?health=hung&limit=10000";
+    assert_eq!(hub.get(who_is_hung).await["agents"].as_array().unwrap().len(), FLEET.hung());
+    assert_eq!(hub.get("/v1/summary").await["by_state"], json!({"working": 75_000, "idle": 25_000}));
+    figures.insert("who is hung", median_ms(hub.port(), who_is_hung, 50).await);
+    figures.insert("count by state", median_ms(hub.port(), "/v1/summary", 50).await);
+    let memory = || peak_memory_mib(hub.process.id()) + peak_memory_mib(hub.nats_server_id().unwrap());
+    figures.insert("peak memory, HTTP", memory());
     for (row, rounds, batch, window) in
         [("batches, NATS", 30..=29 + ROUNDS, BATCH, 8), ("one a message, NATS", 60..=62, 1, 2000)]
     {
@@ -123,12 +131,7 @@ async fn tenko() -> Figures {
         figures.insert(row, rate(&reports, timed(work).await.1));
         check(*rounds.end()).await;
     }
-    let who_is_hung = "/v1/agents?health=hung&limit=10000";
-    assert_eq!(hub.get(who_is_hung).await["agents"].as_array().unwrap().len(), FLEET.hung());
-    assert_eq!(hub.get("/v1/summary").await["by_state"], json!({"working": 75_000, "idle": 25_000}));
-    figures.insert("who is hung", median_ms(hub.port(), who_is_hung, 50).await);
-    figures.insert("count by state", median_ms(hub.port(), "/v1/summary", 50).await);
-    figures.insert("peak memory", peak_memory_mib(hub.process.id()) + peak_memory_mib(hub.nats_server_id().unwrap()));
+    figures.insert("peak memory, NATS too", memory());
     figures
 }
 

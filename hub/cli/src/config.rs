@@ -277,6 +277,10 @@ fn read<T: DeserializeOwned>(value: Value) -> anyhow::Result<T> {
         match (cause.message().split_once(" `"), quoted.split_first()) {
             (Some(("unknown field", _)), Some((typed, known))) => anyhow!(unknown("key", typed, known)),
             (Some(("unknown variant", _)), Some((typed, known))) => anyhow!(unknown("value", typed, known)),
+            // It may be a secret, so it is not repeated.
+            (Some(_), Some(_)) if cause.message().ends_with("expected a string") => {
+                anyhow!(cause.to_string().replace(cause.message(), "text needs quotes around it"))
+            }
             _ => anyhow!("{cause}"),
         }
     })

@@ -16,6 +16,14 @@ async fn refuses(hub: HubBuilder, words: &[&str]) {
 }
 
 #[tokio::test]
+async fn a_secret_without_its_quotes_is_not_repeated() {
+    for config in ["token = 8675309", "[[notify]]\ntype = 'ntfy'\nurl = 'http://127.0.0.1:1/t'\ntoken = 8675309"] {
+        let refusal = Hub::builder().config(config).refusal().await;
+        assert!(refusal.contains("quotes") && refusal.contains("token") && !refusal.contains("8675309"), "{refusal}");
+    }
+}
+
+#[tokio::test]
 async fn a_wrong_config() {
     for (config, words) in [
         ("lisen = \"127.0.0.1:1\"", &["lisen", "listen"][..]),
