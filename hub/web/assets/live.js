@@ -93,8 +93,7 @@ function showLost() {
   };
   document.title = "Hub unreachable · Tenko";
   element("icon").setAttribute("href", new URL("alarm.svg", import.meta.url).href);
-  element("lost").textContent =
-    `The hub cannot be reached. This is how things stood at ${heardAt.toLocaleTimeString()}.`;
+  element("lost").textContent = `The hub cannot be reached. This is how things stood at ${heardAt.toLocaleString()}.`;
   element("lost").hidden = false;
 }
 

@@ -54,7 +54,7 @@ fn heading(visit: &Visit, agent: &api::Agent) -> Markup {
                 h1 { (parts::name(agent)) }
                 p #verdict .reason {
                     (parts::health(agent.health))
-                    "for " (parts::timed(visit, agent.since, parts::span(agent.since, visit.now)))
+                    " for " (parts::timed(visit, agent.since, parts::span(agent.since, visit.now)))
                     span.dim { " · " (line(&agent.reason, 1000)) }
                     (parts::answered(agent.acknowledged, agent.silenced))
                     @if agent.archived { " " span.tag { "archived" } }
