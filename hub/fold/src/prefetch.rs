@@ -32,16 +32,20 @@ impl Step<'_> {
         let places = slots.map(|slot| slot.and_then(|slot| fleet.place(slot)));
         places.iter().flatten().for_each(|place| fetch(*place));
         slots.iter().flatten().filter_map(|slot| self.fold.timers.of(*slot)).for_each(fetch);
-        let agents = || places.iter().flatten().filter_map(|place| place.as_ref());
-        for Agent { name, status, profile, .. } in agents() {
-            fetch(name.as_str());
-            fetch(&**status);
-            fetch(&**profile);
-        }
-        for Agent { status, profile, .. } in agents() {
-            let texts = [&status.task, &status.step, &status.native, &profile.role, &profile.instance];
-            texts.into_iter().flatten().for_each(|text| fetch(&**text));
-            fetch(&*profile.labels);
-        }
+        fetch_texts(places.iter().flatten().filter_map(|place| place.as_ref()));
+    }
+}
+
+/// Asks for what agents point to, which lies all over the heap.
+pub fn fetch_texts<'a>(agents: impl Iterator<Item = &'a Agent> + Clone) {
+    for Agent { name, status, profile, .. } in agents.clone() {
+        fetch(name.as_str());
+        fetch(&**status);
+        fetch(&**profile);
+    }
+    for Agent { status, profile, .. } in agents {
+        let texts = [&status.task, &status.step, &status.native, &profile.role, &profile.instance];
+        texts.into_iter().flatten().for_each(|text| fetch(&**text));
+        fetch(&*profile.labels);
     }
 }

@@ -4,13 +4,12 @@ use std::{borrow::Cow, fmt::Display, str::FromStr};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de::Error as _};
-use tenko_fold::{Agent, ChangeRecord, Profile, Status, Told, View};
+use tenko_fold::{Agent, ChangeRecord, Profile, Status, Told, View, fetch_texts};
 use tenko_schemas::{Health, State, Text};
 
-use crate::{
-    Result,
-    search::{self, Search},
-};
+use crate::{Result, search::Search};
+
+const SEARCHED_TOGETHER: usize = 32;
 
 /// Values with commas between them. An empty list takes all.
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema)]
@@ -145,11 +144,15 @@ impl Sieve {
     /// Visits the live agents with one of `healths` that pass.
     pub(crate) fn each_passing<'a>(&self, view: &'a View, healths: &[Health], mut visit: impl FnMut(&'a Agent)) {
         let passes = |agent: &&Agent| self.passes(Subject::of_agent(view, agent));
-        match self.search {
-            Some(_) => {
-                search::warmed(view.agents(healths), |batch| batch.iter().copied().filter(passes).for_each(&mut visit))
-            }
-            None => view.agents(healths).filter(passes).for_each(visit),
+        let mut agents = view.agents(healths).peekable();
+        if self.search.is_none() {
+            return agents.filter(passes).for_each(visit);
+        }
+        let mut group = Vec::new();
+        while agents.peek().is_some() {
+            group.extend(agents.by_ref().take(SEARCHED_TOGETHER));
+            fetch_texts(group.iter().copied());
+            group.drain(..).filter(passes).for_each(&mut visit);
         }
     }
 

@@ -1,16 +1,12 @@
 //! Finding text in any letter case.
 
-use std::hint::black_box;
-
 use regex::{Regex, RegexBuilder};
-use tenko_fold::Agent;
 
 use crate::{Error, Result};
 
 const SEARCH_BYTES: usize = 1024;
 /// Up to here, comparing at each likely place beats starting the regex. Past it, only the regex stays linear.
 const SHORT_BYTES: usize = 256;
-const BATCH: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Search {
@@ -47,34 +43,6 @@ impl Search {
             }
             _ => self.regex.is_match(text),
         }
-    }
-}
-
-/// Visits agents in batches whose texts are already in the processor's cache.
-///
-/// The texts lie all over the heap, and a search would wait for each in turn. Short loops let the waits overlap.
-pub fn warmed<'a>(mut agents: impl Iterator<Item = &'a Agent>, mut visit: impl FnMut(&[&'a Agent])) {
-    fn touch(batch: &[&Agent], read: impl Fn(&Agent) -> usize) {
-        black_box(batch.iter().map(|agent| read(agent)).sum::<usize>());
-    }
-    let length = |text: &Option<Box<str>>| text.as_deref().map_or(0, str::len);
-    let ends = |text: &Option<Box<str>>| match text.as_deref().map(str::as_bytes) {
-        Some([first, .., last]) => usize::from(first ^ last),
-        _ => 0,
-    };
-    let mut batch = Vec::with_capacity(BATCH);
-    loop {
-        batch.clear();
-        batch.extend(agents.by_ref().take(BATCH));
-        if batch.is_empty() {
-            return;
-        }
-        touch(&batch, |it| it.name.len() + it.source as usize + it.told.health as usize);
-        touch(&batch, |it| length(&it.status.task) + length(&it.status.step));
-        touch(&batch, |it| length(&it.profile.role) + it.profile.labels.len());
-        touch(&batch, |it| ends(&it.status.task) + ends(&it.status.step) + ends(&it.profile.role));
-        touch(&batch, |it| it.profile.labels.iter().map(|(_, value)| value.len()).sum());
-        visit(&batch);
     }
 }
 
