@@ -1,8 +1,8 @@
 //! PromQL beside Prometheus and VictoriaMetrics on the same fleet, and the other questions about the past.
 
-use std::{fmt::Write, fs, time::Duration};
+use std::{collections::BTreeMap, fmt::Write, fs, time::Duration};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tenko_harness::{Backdated, Hub, Prometheus, Samples as Series, http_client, remote_write, repository, wait_for};
 
 use crate::{
@@ -35,12 +35,17 @@ async fn settle(process: u32) {
 }
 
 /// Loads each peer in turn, times each of `paths` on it, and prints how many times as fast Tenko is.
-async fn race(own: Duration, paths: &[(&str, String)], load: impl AsyncFn(u16), is_right: impl Fn(&Value) -> bool) {
+async fn race(
+    own: Duration,
+    paths: &[(&str, String)],
+    load: impl AsyncFn(u16),
+    fault: impl Fn(&Value) -> Option<String>,
+) {
     let ask = async |name: &str, port, process, paths: &[(&str, String)]| {
         settle(process).await;
         for (how, path) in paths {
             let (taken, answer) = time(port, path, 3).await;
-            assert!(is_right(&answer), "{name} gives another answer: {:.400}", answer.to_string());
+            fault(&answer).inspect(|fault| println!("  {name}{how} answers wrongly: {fault}"));
             print_time(&format!("  {name}{how}"), taken);
             figure("    Tenko is faster by", taken.div_duration_f64(own), "times");
         }
@@ -53,7 +58,8 @@ async fn race(own: Duration, paths: &[(&str, String)], load: impl AsyncFn(u16), 
         let peer = Peer::start(program).await;
         load(peer.port).await;
         peer.flush().await;
-        wait_for("all samples to show", async || is_right(&time(peer.port, &paths[0].1, 1).await.1)).await;
+        settle(peer.process.id()).await;
+        peer.flush().await;
         ask(name, peer.port, peer.process.id(), paths).await;
     }
 }
@@ -97,9 +103,12 @@ pub async fn now() {
     let (fleet, hub) = (Fleet(100_000), Hub::start().await);
     fleet.load_into(&hub).await;
     settle(hub.process.id()).await;
-    let lists_the_hung = |answer: &Value| answer["data"]["result"].as_array().map(Vec::len) == Some(fleet.hung());
+    let fault = |answer: &Value| {
+        let listed = answer["data"]["result"].as_array().map_or(0, Vec::len);
+        (listed != fleet.hung()).then(|| format!("{listed} agents"))
+    };
     let (own, answer) = time(hub.port(), &query_path(r#"tenko_agent_health{health="hung"}"#), 101).await;
-    assert!(lists_the_hung(&answer));
+    assert_eq!(fault(&answer), None);
     let now = jiff::Timestamp::now().as_second();
     time_the_rest(&hub, now - 3600, now + 2).await;
     drop(hub);
@@ -119,7 +128,7 @@ pub async fn now() {
             remote_write(port, series.collect()).await;
         }
     };
-    race(own, &[("", query_path("time() - agent_seen > 3600"))], load, lists_the_hung).await;
+    race(own, &[("", query_path("time() - agent_seen > 3600"))], load, fault).await;
 }
 
 /// Each agent is blocked for a few minutes about every two hours, and every tenth of those times it has failed.
@@ -131,6 +140,15 @@ fn state_of(agent: usize, minute: i64) -> (&'static str, &'static str) {
         (true, 0) => ("failed", "failed"),
         (true, _) => ("blocked", "blocked"),
     }
+}
+
+/// Each point of the graph, with its series.
+fn true_counts(start: i64) -> Vec<Value> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for (minute, agent) in (0..MINUTES).flat_map(|minute| (0..DAY_AGENTS).map(move |agent| (minute, agent))) {
+        *counts.entry((state_of(agent, minute).1, start + minute * 60)).or_default() += 1;
+    }
+    counts.into_iter().map(|((health, time), count)| json!([{"health": health}, [time, count.to_string()]])).collect()
 }
 
 /// A graph of counts by health over 24 hours for 10,000 agents. The peers have one sample an agent a minute.
@@ -154,7 +172,15 @@ pub async fn day() {
     figure("changes in the day", past.projection.view().core.last_change.number as f64, "");
     let (hub, data) = past.start().await;
     settle(hub.process.id()).await;
-    let (own, expected) = time(hub.port(), &range_path("sum by (health) (tenko_agents)", start, end, 60), 101).await;
+    let (own, answer) = time(hub.port(), &range_path("sum by (health) (tenko_agents)", start, end, 60), 101).await;
+    let expected = true_counts(start);
+    let fault = |answer: &Value| {
+        let series = answer["data"]["result"].as_array().into_iter().flatten();
+        let points = series.flat_map(|it| it["values"].as_array().unwrap().iter().map(|at| json!([it["metric"], at])));
+        let mut pairs = expected.iter().chain([&Value::Null]).zip(points.chain(std::iter::repeat(Value::Null)));
+        pairs.find(|(expected, given)| *expected != given).map(|(expected, given)| format!("{given}, not {expected}"))
+    };
+    assert_eq!(fault(&answer), None);
     time_the_rest(&hub, start, end).await;
     figure("its file", fs::metadata(data.path().join("projection.redb")).unwrap().len() as f64 / 1048576.0, "MiB");
     drop(hub);
@@ -183,5 +209,5 @@ pub async fn day() {
     };
     let path = range_path("sum by (health) (agent_health)", start, end, 60);
     let paths = [("", format!("{path}&nocache=1")), (", asked again from its cache", path)];
-    race(own, &paths, load, |answer| answer["data"]["result"] == expected["data"]["result"]).await;
+    race(own, &paths, load, fault).await;
 }

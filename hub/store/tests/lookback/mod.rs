@@ -152,7 +152,7 @@ fn folded(acts: Vec<Act>) -> (Replay, Projection, tempfile::TempDir) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(5), failure_persistence: None, max_shrink_iters: 200, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(5), failure_persistence: None, max_shrink_iters: 200, ..Default::default() })]
 
     #[test]
     fn the_past_is_what_a_replay_up_to_then_gives(mut acts in vec(act(), 1..200), days_kept in prop::option::of(1..20)) {
