@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use tenko_harness::{Backdated, Hub, Prometheus, Samples as Series, http_client, remote_write, repository, wait_for};
 
 use crate::{
-    fleet::{Fleet, SILENCE},
-    measure::{Samples, cpu_time, figure, peak_memory_mib, print_time},
+    fleet::{self, BATCH, Fleet, Report, SILENCE},
+    measure::{Samples, cpu_time, figure, peak_memory_mib, print_time, timed},
     peer::{self, Peer, query_path},
 };
 
@@ -69,7 +69,7 @@ fn range_path(query: &str, start: i64, end: i64, step: i64) -> String {
 }
 
 /// Times each panel of the shipped dashboard, and the other ways to ask about the past.
-async fn time_the_rest(hub: &Hub, start: i64, end: i64) {
+async fn time_the_rest(hub: &Hub, start: i64, end: i64, at: impl std::fmt::Display) {
     let dashboard = fs::read(repository().join("deploy/grafana/dashboard.json")).unwrap();
     let mut paths = Vec::new();
     for panel in serde_json::from_slice::<Value>(&dashboard).unwrap()["panels"].as_array().unwrap() {
@@ -86,9 +86,9 @@ async fn time_the_rest(hub: &Hub, start: i64, end: i64) {
     let one = r#"rate(tenko_tokens_total{agent="agent-70"}[5m])"#;
     paths.extend([
         ("one agent's token rate".into(), range_path(one, start, end, 60)),
-        ("agents at a moment".into(), format!("/v1/agents?at={}", start.midpoint(end))),
-        ("who needed attention at a moment".into(), format!("/v1/agents?attention=true&at={}", start.midpoint(end))),
-        ("summary at a moment".into(), format!("/v1/summary?at={}", start.midpoint(end))),
+        ("agents at a moment".into(), format!("/v1/agents?at={at}")),
+        ("who needed attention at a moment".into(), format!("/v1/agents?attention=true&at={at}")),
+        ("summary at a moment".into(), format!("/v1/summary?at={at}")),
         ("report by agent, CSV".into(), format!("/v1/report?format=csv&since={start}")),
         ("/metrics".into(), "/metrics".into()),
     ]);
@@ -98,11 +98,26 @@ async fn time_the_rest(hub: &Hub, start: i64, end: i64) {
     figure("the hub's peak memory", peak_memory_mib(hub.process.id()), "MiB");
 }
 
+/// What history costs the fold: the first record of a minute hands over the spend of the last.
+async fn time_the_end_of_a_minute(fleet: Fleet) {
+    let (mut past, mut times) = (Backdated::default(), Vec::new());
+    for minute in 0..5 {
+        let bodies = fleet::bodies(&fleet.reports([minute]), BATCH, Report::write_event);
+        bodies.iter().for_each(|body| past.send(minute as i64 * 60, body));
+        past.projection.checkpoint().unwrap();
+        times.push(timed(async { past.send(minute as i64 * 60 + 60, "") }).await.1);
+    }
+    Samples::from_iter(times).print("the fold's pause after a minute in which all spent");
+}
+
 /// Who is hung among 100,000 agents. For the peers a report is four samples.
 pub async fn now() {
     let (fleet, hub) = (Fleet(100_000), Hub::start().await);
     fleet.load_into(&hub).await;
+    let loaded = jiff::Timestamp::now();
     settle(hub.process.id()).await;
+    // One more record makes that moment a past one.
+    fleet::folded(&hub).await;
     let fault = |answer: &Value| {
         let listed = answer["data"]["result"].as_array().map_or(0, Vec::len);
         (listed != fleet.hung()).then(|| format!("{listed} agents"))
@@ -110,8 +125,9 @@ pub async fn now() {
     let (own, answer) = time(hub.port(), &query_path(r#"tenko_agent_health{health="hung"}"#), 101).await;
     assert_eq!(fault(&answer), None);
     let now = jiff::Timestamp::now().as_second();
-    time_the_rest(&hub, now - 3600, now + 2).await;
+    time_the_rest(&hub, now - 3600, now + 2, loaded).await;
     drop(hub);
+    time_the_end_of_a_minute(fleet).await;
     print_time("who is hung among 100,000 agents, by PromQL", own);
     let load = async |port| {
         for reports in fleet.reports([0]).chunks(10_000) {
@@ -181,7 +197,7 @@ pub async fn day() {
         pairs.find(|(expected, given)| *expected != given).map(|(expected, given)| format!("{given}, not {expected}"))
     };
     assert_eq!(fault(&answer), None);
-    time_the_rest(&hub, start, end).await;
+    time_the_rest(&hub, start, end, start.midpoint(end)).await;
     figure("its file", fs::metadata(data.path().join("projection.redb")).unwrap().len() as f64 / 1048576.0, "MiB");
     drop(hub);
     print_time("counts by health, 1,440 steps, 10,000 agents", own);
