@@ -40,10 +40,10 @@ pub async fn join(hub: &Hub) -> anyhow::Result<(Stream, u64)> {
         let next = match found {
             _ if mark.is_chosen && mark.log != identity(&log) => {
                 seam = seam.max(Time::now().0 * 1_000_000);
-                tracing::info!("the backup is of another log; going on from it with all that this log holds");
-                first
+                tracing::info!("the backup is of another log; going on from it with what this log has since");
+                if let Fit::Foreign { next } = found { next } else { first }
             }
-            Fit::Foreign => return Err(foreign(hub).into()),
+            Fit::Foreign { .. } => return Err(foreign(hub).into()),
             _ if adopt_a_better(hub, &shelf, &log, found, seam).await? => continue,
             Fit::Continues => {
                 hub.projection.set_mark(Mark {

@@ -106,7 +106,7 @@ impl Hub {
             let (_turn, data) = (hub.snapshot_turn.lock(), &hub.settings.data);
             let needed = 2 * data.join(files::PROJECTION).metadata()?.len();
             // Trimming is what makes room, so it may dip into the reserve.
-            let has_room = disk::room(data).saturating_add(disk::RESERVE / 2) >= needed;
+            let has_room = disk::free(data) >= needed + disk::RESERVE / 2;
             ensure!(has_room, "a snapshot needs {} MiB free in {}", needed >> 20, data.display());
             projection.snapshot().context("cannot take a snapshot of the projection")
         })

@@ -14,6 +14,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
+use tenko_server::disk;
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -28,6 +29,9 @@ const PORT_WAIT: Duration = Duration::from_millis(200);
 const RETRY: Duration = Duration::from_millis(10);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// Below the hub's own reserve, so that the hub has stopped writing by then, and can still trim the log.
+const LEAST_FREE: u64 = disk::RESERVE / 4;
+const DISK_CHECK: Duration = Duration::from_secs(1);
 
 pub struct Settings {
     pub listen: SocketAddr,
@@ -78,6 +82,8 @@ impl NatsChild {
         let Settings { listen, data, credentials } = settings;
         let credentials = credentials.filter(|credentials| !credentials.is_empty());
         let folder = data.join("nats");
+        let is_full = disk::free(&data) < LEAST_FREE;
+        ensure!(!is_full, "the disk of {} is full; the hub needs {} MiB free", data.display(), disk::RESERVE >> 20);
         let lock = lock_store(&folder).await?;
         let address = vacant(listen).await?;
         let recipe = Recipe { program, address, folder, credentials, lock };
@@ -126,7 +132,7 @@ async fn supervise(recipe: Recipe, mut server: Server, stop: CancellationToken) 
     let mut pause = SHORTEST_PAUSE;
     loop {
         let started = Instant::now();
-        let ended = stop.run_until_cancelled(server.ended()).await;
+        let ended = stop.run_until_cancelled(watch(&mut server, &recipe.folder)).await;
         server.stop().await;
         let Some(how) = ended else { return Ok(()) };
         tracing::warn!("nats-server ended ({how}); starting it again");
@@ -139,10 +145,27 @@ async fn supervise(recipe: Recipe, mut server: Server, stop: CancellationToken) 
     }
 }
 
+/// Returns how it ended. A server that has met a full disk may hang, or never take a write again, so it is ended first.
+async fn watch(server: &mut Server, folder: &Path) -> String {
+    let disk_fills = async {
+        while disk::free(folder) >= LEAST_FREE {
+            sleep(DISK_CHECK).await;
+        }
+    };
+    tokio::select! {
+        how = server.ended() => return how,
+        () = disk_fills => server.kill(),
+    }
+    "the hub ended it, because its disk is full".into()
+}
+
 async fn restart(recipe: &Recipe, pause: &mut Duration) -> anyhow::Result<Server> {
     loop {
         sleep(*pause).await;
         *pause = LONGEST_PAUSE.min(*pause * 2);
+        while disk::free(&recipe.folder) < LEAST_FREE {
+            sleep(DISK_CHECK).await;
+        }
         vacant(recipe.address).await?;
         match Server::start(recipe).await {
             Ok(server) => return Ok(server),

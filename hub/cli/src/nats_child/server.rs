@@ -85,16 +85,24 @@ impl Server {
     /// Relays its log until it ends, and says how it did.
     pub async fn ended(&mut self) -> String {
         while let Some(line) = self.next_line().await {
+            // The disk may have been full for only a moment.
+            if matches!(&line, Line::Warning(text) if text.contains("no space left on device")) {
+                self.kill();
+            }
             line.log();
         }
         self.process.wait().await.map_or_else(|cause| cause.to_string(), |status| status.to_string())
+    }
+
+    pub fn kill(&self) {
+        let _ = killpg(self.group, Signal::SIGKILL);
     }
 
     pub async fn stop(mut self) {
         // The group's id cannot have been reused, because its leader is collected only below.
         let _ = killpg(self.group, Signal::SIGTERM);
         let _ = timeout(STOP_WAIT, self.ended()).await;
-        let _ = killpg(self.group, Signal::SIGKILL);
+        self.kill();
         let _ = tokio::join!(self.process.wait(), self.guard.wait());
     }
 

@@ -1,3 +1,5 @@
+use std::sync::atomic::Ordering;
+
 use axum::extract::State;
 use tenko_schemas::api::Probe;
 
@@ -18,15 +20,15 @@ async fn ready(State(hub): HubState) -> Answer<Probe> {
 
 /// Why the hub's answers may be out of date.
 pub fn readiness(hub: &Hub) -> Result<(), Unavailable> {
-    let (progress, lag) = (*hub.progress.borrow(), *hub.lag.borrow());
-    let fault = if !hub.log.is_connected() {
+    let progress = *hub.progress.borrow();
+    let fault = if !hub.log.is_connected() && !hub.log.disk_is_full.load(Ordering::Relaxed) {
         "NATS is away".to_owned()
     } else if *hub.is_current.borrow() {
         return Ok(());
-    } else if !progress.started || !lag.is_zero() {
-        format!("the fold is catching up: it is at record {}, with {} to go", progress.seq, progress.behind)
+    } else if let Some(fault) = hub.fault.borrow().clone() {
+        format!("the log does not take writes: {fault}")
     } else {
-        "the log does not take writes".to_owned()
+        format!("the fold is catching up: it is at record {}, with {} to go", progress.seq, progress.behind)
     };
     Err(Unavailable(fault))
 }

@@ -14,8 +14,8 @@ pub enum Fit {
     Broken { next: u64 },
     /// It has lost records that were not folded.
     Trimmed,
-    /// It is another log, and was written while this projection followed its own.
-    Foreign,
+    /// It is another log, and was written while this projection followed its own. Those from `next` on are later.
+    Foreign { next: u64 },
 }
 
 pub fn first_record(log: &Stream) -> u64 {
@@ -39,7 +39,7 @@ pub async fn fit(log: &Stream, mark: Mark) -> anyhow::Result<Fit> {
     }
     Ok(match low == first {
         true if first > 1 => Fit::Trimmed,
-        false if !is_same_log => Fit::Foreign,
+        false if !is_same_log => Fit::Foreign { next: low },
         _ => Fit::Broken { next: low },
     })
 }

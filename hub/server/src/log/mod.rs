@@ -61,9 +61,9 @@ impl Log {
         subject: &'static str,
         payload: Bytes,
     ) -> anyhow::Result<impl Future<Output = anyhow::Result<u64>> + use<>> {
+        anyhow::ensure!(!self.disk_is_full.load(Ordering::Relaxed), "the disk of the hub's data folder is full");
         // The client would keep the message, and send it long after its sender was told that it failed.
         anyhow::ensure!(self.is_connected(), "NATS is away");
-        anyhow::ensure!(!self.disk_is_full.load(Ordering::Relaxed), "the disk of the hub's data folder is full");
         let ack = self.jetstream.publish(async_nats::Subject::from_static(subject), payload).await?;
         Ok(async { Ok(ack.await.map_err(|cause| anyhow!("{cause}"))?.sequence) })
     }
