@@ -8,6 +8,7 @@ mod harness;
 mod history;
 mod hub;
 mod irc;
+mod operations;
 mod shell;
 mod systems;
 mod web;

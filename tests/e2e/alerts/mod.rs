@@ -12,10 +12,10 @@ mod watchfulness;
 use serde_json::{Value, json};
 use tenko_harness::Hub;
 
-use self::stand_in::StandIn;
+pub use self::stand_in::StandIn;
 
 /// A `[[notify]]` that hardly waits. `more` may go on with other tables.
-fn notify(kind: &str, url: &str, more: &str) -> String {
+pub fn notify(kind: &str, url: &str, more: &str) -> String {
     format!("[[notify]]\ntype = '{kind}'\nurl = '{url}'\ngroup_wait = 0.1\n{more}\n")
 }
 

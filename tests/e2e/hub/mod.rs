@@ -31,7 +31,7 @@ pub fn each<'a>(items: impl IntoIterator<Item = &'a Value>, field: &str) -> Vec<
 }
 
 /// All that the changes stream holds, once it has caught up with the hub.
-async fn published(hub: &Hub) -> Vec<Value> {
+pub async fn published(hub: &Hub) -> Vec<Value> {
     let expected = hub.changes().await.len() as u64;
     let stream = async_nats::jetstream::new(hub.nats().await).get_stream(subjects::CHANGES_STREAM).await.unwrap();
     let held = async || stream.get_info().await.unwrap().state.messages;
