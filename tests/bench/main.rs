@@ -17,6 +17,7 @@ mod scale;
 mod shapes;
 mod startup;
 mod systems;
+mod upkeep;
 mod web;
 
 use std::process::ExitCode;
@@ -38,6 +39,8 @@ const SECTIONS: &[Section] = &[
     ("overload", || extremes::overload().boxed_local()),
     ("rest", || extremes::rest().boxed_local()),
     ("irc", || irc::run().boxed_local()),
+    ("growth", || upkeep::growth().boxed_local()),
+    ("upkeep", || upkeep::run().boxed_local()),
     ("aop", || aop::run().boxed_local()),
     ("board", || systems::board().boxed_local()),
     ("history-day", || history::day().boxed_local()),

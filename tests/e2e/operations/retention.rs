@@ -1,5 +1,7 @@
 use std::fs;
 
+use async_nats::jetstream::stream::{Config, DiscardPolicy};
+use reqwest::Method;
 use serde_json::{Value, json};
 use tenko_harness::{Hub, Nats, wait_for};
 use tenko_schemas::subjects;
@@ -36,29 +38,58 @@ async fn a_trimmed_log_gives_a_new_hub_a_hub_that_was_away_a_rebuild_and_a_repla
     assert_eq!(each(&published(&hub).await, "id"), each(&changes, "id"));
 }
 
+fn bulky(number: u64) -> Value {
+    let mut event = usage(&number.to_string(), 1);
+    event["padding"] = "x".repeat(800_000).into();
+    event
+}
+
 #[tokio::test]
-async fn a_small_log_takes_many_times_its_size_and_refusals_raise_no_alarm() {
-    let mut hub = Hub::builder().args(&["--log-size", "8MiB"]).start().await;
-    let padded = |number: u64| {
-        let mut event = usage(&number.to_string(), 1);
-        event["padding"] = "x".repeat(800_000).into();
-        format!("{event}\n{}", json!({"source": "mesh", "agent": "eve", "state": "working", "silent_after": 3.2}))
+async fn a_log_that_has_room_only_for_ticks_gets_none() {
+    let nats = Nats::start().await;
+    let jetstream = async_nats::jetstream::new(nats.client().await);
+    let config = Config {
+        name: subjects::LOG_STREAM.into(),
+        subjects: subjects::LOG_SUBJECTS.map(String::from).into(),
+        max_bytes: 8 << 20,
+        discard: DiscardPolicy::New,
+        deny_purge: true,
+        ..Config::default()
     };
-    let mut refusals = Vec::<Value>::new();
-    for number in 0..30 {
-        wait_for("the log to take it", async || match hub.try_post("/v1/events", padded(number)).await {
-            (200, _) => true,
-            (status, body) => {
-                refusals.push(body);
-                assert_eq!(status, 503);
-                false
-            }
-        })
-        .await;
+    let log = jetstream.create_stream(config).await.unwrap();
+    let hub = Hub::builder().nats(nats.url()).start().await;
+    let mut number = 0;
+    while jetstream.publish("tenko.events.mesh", bulky(number).to_string().into()).await.unwrap().await.is_ok() {
+        number += 1;
     }
-    assert!(!refusals.is_empty() && hub.logs().contains("the log is full"));
-    hub.post(status("eve", "done")).await;
-    assert!(!each(&hub.changes().await, "health").contains(&"hung"));
+    hub.process.wait_for_log("the log is full").await;
+    let end = log.get_info().await.unwrap().state.last_sequence;
+    hub.process.wait_for_log("cannot keep the log trimmed").await;
+    assert!(hub.try_get("/readyz").await.1.to_string().contains("raise --log-size"));
+    assert_eq!((log.get_info().await.unwrap().state.last_sequence, tokens_in(&hub).await), (end, number));
+
+    let roomier = Hub::builder().nats(nats.url()).args(&["--log-size", "64MiB"]).start().await;
+    wait_for("room", async || roomier.try_post("/v1/events", bulky(number)).await.0 == 200).await;
+}
+
+#[tokio::test]
+async fn agents_that_ended_long_ago_are_in_no_default_list_and_not_in_the_metrics() {
+    let hub = Hub::start().await;
+    hub.post(status("live-one", "idle")).await;
+    hub.post(json!({"source": "mesh", "agent": "ended-one", "state": "done", "tokens_in": 5, "age": 86_399.5})).await;
+    hub.wait_for("/v1/agents?archived=true", |archived| archived["total"] == 1).await;
+    for path in ["/v1/agents", "/metrics?agents=true"] {
+        let text = hub.request(Method::GET, path).send().await.unwrap().text().await.unwrap();
+        assert!(text.contains("live-one") && !text.contains("ended-one"), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_small_log_takes_many_times_its_size() {
+    let mut hub = Hub::builder().args(&["--log-size", "8MiB"]).start().await;
+    for number in 0..30 {
+        wait_for("the log to take it", async || hub.try_post("/v1/events", bulky(number)).await.0 == 200).await;
+    }
     let snapshots = stream(&hub.nats_url(), subjects::SNAPSHOTS_STREAM).await;
     wait_for("old snapshots to go", async || snapshots.get_info().await.unwrap().state.messages <= 4).await;
 
