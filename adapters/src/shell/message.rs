@@ -42,7 +42,7 @@ impl Batch {
             let problem = format!("{size} bytes is over an event's limit of {}", limits::EVENT_BYTES);
             return Err(Invalid { field: None, problem });
         }
-        if event.detail.is_some() {
+        if event.detail.as_ref().is_some_and(|detail| memchr::memchr(b'\n', detail.get().as_bytes()).is_some()) {
             // Raw JSON keeps the line ends that it was read with. They can only be white space.
             self.lines[start..].iter_mut().filter(|byte| **byte == b'\n').for_each(|byte| *byte = b' ');
         }

@@ -69,6 +69,13 @@ fn a_run_starts_with_its_first_word_and_takes_the_subject_given_later() {
 }
 
 #[test]
+fn whatever_the_fold_can_read_is_stored() {
+    let store = Store::new();
+    store.log(1, [json!({"kind": "operation", "name": "read", "id": 7, "instance": 12})]);
+    assert_eq!(store.run().operations.total, 1);
+}
+
+#[test]
 fn a_guess_does_not_replace_an_end_that_was_seen() {
     let store = Store::new();
     let guess = json!({"kind": "run", "state": "done", "inferred": true});

@@ -19,8 +19,7 @@ pub fn write<'a>(transaction: &WriteTransaction, events: impl Iterator<Item = &'
     let mut numbers = HashMap::<_, u64>::default();
     let mut touched = BTreeMap::<u64, Touched>::new();
     for RunEvent { logged, json, .. } in events {
-        let json = str::from_utf8(json).map_err(Error::damaged)?;
-        let event: Event = serde_json::from_str(json).map_err(Error::damaged)?;
+        let event = Event::parse(json).map_err(Error::damaged)?;
         let Some(run) = event.run.clone().filter(|run| !run.is_empty()) else { continue };
         let time = event.at.unwrap_or(Time(logged.0 - event.age.map_or(0, Seconds::millis)));
         let name = (event.source.clone(), run, event.subject.clone().filter(|subject| !subject.is_empty()));
