@@ -6,7 +6,10 @@ use tenko_harness::{Hub, Nats, command, run, wait_for};
 use tenko_schemas::subjects;
 
 use super::{answers, files_aside, give_a_past, on_data, stream, tokens_in, usage};
-use crate::hub::{each, published, status};
+use crate::{
+    alerts::{StandIn, notify},
+    hub::{each, published, status},
+};
 
 async fn copy(from: &Path, to: &Path) {
     let _ = fs::remove_dir_all(to);
@@ -111,6 +114,19 @@ async fn a_log_that_was_purged_by_hand_stops_only_a_hub_that_knows_nothing() {
     hub.process.wait_for_log("NATS has a snapshot").await;
     new.restart().await;
     assert_eq!((tokens_in(&hub).await, tokens_in(&new).await), (120, 120));
+}
+
+#[tokio::test]
+async fn a_receiver_whose_state_nats_has_lost_is_still_notified() {
+    let hook = StandIn::start().await;
+    let mut hub = Hub::builder().config(notify("webhook", &hook.url, "")).start().await;
+    hub.post(status("ada", "failed")).await;
+    hook.taken(1).await;
+    stream(&hub.nats_url(), subjects::ALERTS_STREAM).await.purge().filter("tenko.alerts.*.part").await.unwrap();
+    hub.restart().await;
+    hub.post(status("bob", "failed")).await;
+    wait_for("a notification", async || hook.taken(1).await.iter().any(|it| it.text.contains("mesh/bob"))).await;
+    assert!(hub.logs().contains("may be notified again"));
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use async_nats::{
     header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE,
     jetstream::{
         self,
-        stream::{self, LastRawMessageErrorKind, Stream},
+        stream::{self, LastRawMessageErrorKind, RawMessageErrorKind, Stream},
     },
 };
 use serde::{Deserialize, Serialize};
@@ -79,7 +79,14 @@ impl Ledger {
         }
         let mut packed = Vec::new();
         for sequence in &self.parts {
-            packed.extend_from_slice(&self.stream.get_raw_message(*sequence).await?.payload);
+            match self.stream.get_raw_message(*sequence).await {
+                // To repeat a notification is better than to send none ever again.
+                Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => {
+                    tracing::warn!("NATS has lost part of {}; open incidents may be notified again", self.prefix);
+                    return Ok(None);
+                }
+                part => packed.extend_from_slice(&part?.payload),
+            }
         }
         let unpack = move || anyhow::Ok(serde_json::from_slice(&lz4_flex::block::decompress_size_prepended(&packed)?)?);
         tokio::task::spawn_blocking(unpack).await?.with_context(|| self.unreadable())
