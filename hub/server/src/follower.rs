@@ -44,7 +44,7 @@ async fn follow(hub: &Hub) -> anyhow::Result<Infallible> {
         let delivered = next?;
         if delivered.position.seq != expected {
             ensure!(delivered.position.seq > expected, "the log has gone back to record {}", delivered.position.seq);
-            hub.log.check_not_trimmed(expected).await?;
+            hub.log.check_deleted(expected).await?;
         }
         expected = delivered.position.seq + 1;
         if hub.projection.fold(delivered.record())? {

@@ -70,11 +70,20 @@ impl Site {
         for (victim, _) in faults.iter().filter(|(_, is_pause)| !is_pause) {
             match *victim {
                 Victim::Node(number) => self.cluster.nodes[number].restart().await,
-                Victim::Hub(number) => self.hubs[number].restart().await,
+                Victim::Hub(number) => {
+                    print_losses(&self.hubs[number]);
+                    self.hubs[number].restart().await;
+                }
                 Victim::Adapter => self.adapter = adapter(&self.cluster, &self.hubs[0]),
             }
         }
     }
+}
+
+/// A restart clears the hub's log, where the cause of a later failure may be.
+fn print_losses(hub: &Hub) {
+    let is_of_loss = |line: &&str| ["lost", "aside", "damaged"].iter().any(|word| line.contains(word));
+    hub.logs().lines().filter(is_of_loss).for_each(|line| println!("{line}"));
 }
 
 /// Posts as an agent would: to one hub until that fails, and then the same again to the next.
@@ -126,7 +135,10 @@ async fn write_lines(project: &Instar, is_over: &Cell<bool>) -> usize {
     lines
 }
 
-async fn endure(name: &str, version: fn() -> NatsBuilder, count: usize, seed: u64) {
+async fn endure(name: &str, version: fn() -> NatsBuilder) {
+    let setting = |name, default| std::env::var(name).map_or(default, |given| given.parse().unwrap());
+    let (count, seed) = (setting("FAULTS", 6), setting("FAULT_SEED", 1) as u64);
+    println!("{name}: FAULTS={count} FAULT_SEED={seed}");
     let (cluster, hook, mut random) =
         (Cluster::start(version).await, StandIn::start().await, fastrand::Rng::with_seed(seed));
     let config = format!("replicas = 3\nkeep_log = 3\n{}", notify("webhook", &hook.url, "max_alerts = 1000"));
@@ -168,8 +180,10 @@ async fn endure(name: &str, version: fn() -> NatsBuilder, count: usize, seed: u6
             let longest_lull = if count > 10 && random.u8(..4) == 0 { 20_000 } else { 2000 };
             sleep(Duration::from_millis(random.u64(..longest_lull))).await;
         }
-        let hung = async || site.hubs[0].try_get("/v1/summary").await.1["by_health"]["hung"].as_u64();
-        wait_for("every planted hang", async || hung().await >= Some(count as u64)).await;
+        site.hubs.iter().for_each(print_losses);
+        for agent in &planted {
+            site.hubs[0].wait_for_health(&format!("mesh/{agent}"), "hung").await;
+        }
         is_over.set(true);
     };
     let senders = join_all((0..SENDERS).map(|sender| send(&urls, sender, &is_over)));
@@ -243,9 +257,11 @@ async fn check_notified_once(hook: &StandIn, planted: &BTreeSet<String>) {
 }
 
 #[tokio::test]
-async fn nothing_is_lost_doubled_or_falsely_raised_through_random_faults() {
-    let setting = |name, default| std::env::var(name).map_or(default, |given| given.parse().unwrap());
-    let (count, seed) = (setting("FAULTS", 6), setting("FAULT_SEED", 1) as u64);
-    println!("FAULTS={count} FAULT_SEED={seed}");
-    tokio::join!(endure("the machine's NATS", Nats::builder, count, seed), endure("NATS 2.10", newer, count, seed + 1));
+async fn nothing_is_lost_doubled_or_falsely_raised_on_the_machines_nats() {
+    endure("the machine's NATS", Nats::builder).await;
+}
+
+#[tokio::test]
+async fn nothing_is_lost_doubled_or_falsely_raised_on_nats_2_10() {
+    endure("NATS 2.10", newer).await;
 }

@@ -54,7 +54,7 @@ async fn export(State(hub): HubState) -> Result<Response, ApiError> {
                 };
                 let record = delivered.record();
                 if record.position.seq != next {
-                    hub.log.check_not_trimmed(next).await?;
+                    hub.log.check_deleted(next).await?;
                 }
                 export::write_record(
                     &mut lines,

@@ -45,9 +45,13 @@ pub async fn fit(log: &Stream, mark: Mark) -> anyhow::Result<Fit> {
 }
 
 impl Log {
-    /// For a reader that was handed a later record than `seq`. One that an operator deleted is no loss.
-    pub(crate) async fn check_not_trimmed(&self, seq: u64) -> anyhow::Result<()> {
-        ensure!(first_record(&self.events().await?) <= seq, "the log was trimmed past record {seq}");
+    /// For a reader that was handed a later record than `seq`. Only one that an operator deleted may be passed over.
+    pub(crate) async fn check_deleted(&self, seq: u64) -> anyhow::Result<()> {
+        let log = self.events().await?;
+        let is_within = (first_record(&log)..log.cached_info().state.last_sequence).contains(&seq);
+        // A server of a cluster may serve a reader while its own copy has holes.
+        ensure!(is_within && stamp(&log, seq).await?.is_none(), "the reader has missed record {seq}");
+        tracing::warn!("the log has lost record {seq}; going on with the next that it has");
         Ok(())
     }
 }

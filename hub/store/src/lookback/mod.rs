@@ -16,11 +16,11 @@ mod turns;
 use std::cell::{Cell, OnceCell};
 
 pub use curves::{Curve, Rise};
-pub use cut::prune_lookback;
+pub(crate) use cut::prune_lookback;
 pub use moment::When;
 use redb::WriteTransaction;
 pub use report::ReportQuery;
-pub use spend::coarsen_spending;
+pub(crate) use spend::coarsen_spending;
 pub use tally::Tallied;
 use tenko_fold::{Entry, View};
 use tenko_schemas::Time;
