@@ -1,16 +1,37 @@
-//! Large batches that a hub logs are compressed: NATS keeps the last seconds of the log in memory, and days on disk.
+//! A message of events may be an LZ4 frame. NATS keeps the last seconds of the log in memory, and days of it on disk.
+
+use std::{
+    borrow::Cow,
+    io::{Read, Write},
+};
+
+use lz4_flex::frame::{FrameDecoder, FrameEncoder};
 
 use crate::limits;
 
-/// An LZ4 block, after its length as four bytes.
-pub fn pack(lines: &[u8]) -> Vec<u8> {
-    lz4_flex::block::compress_prepend_size(lines)
+/// No JSON begins so.
+const MAGIC: &[u8] = &[0x04, 0x22, 0x4d, 0x18];
+/// Smaller messages stay readable to NATS's own tools.
+const LEAST_BYTES: usize = 32 * 1024;
+
+/// `None` if compressing `lines` is not worth it.
+pub fn pack(lines: &[u8]) -> Option<Vec<u8>> {
+    if lines.len() < LEAST_BYTES {
+        return None;
+    }
+    let mut encoder = FrameEncoder::new(Vec::with_capacity(lines.len() / 4));
+    encoder.write_all(lines).ok()?;
+    encoder.finish().ok().filter(|packed| packed.len() < lines.len())
 }
 
-pub fn unpack(packed: &[u8]) -> Result<Vec<u8>, String> {
-    let damaged = |cause| format!("a compressed message is damaged: {cause}");
-    match lz4_flex::block::uncompressed_size(packed).map_err(damaged)? {
-        (size, _) if size > limits::MESSAGE_BYTES => Err(format!("a compressed message claims {size} bytes")),
-        (size, block) => lz4_flex::block::decompress(block, size).map_err(damaged),
+pub fn unpack(payload: &[u8]) -> Result<Cow<'_, [u8]>, String> {
+    if !payload.starts_with(MAGIC) {
+        return Ok(payload.into());
+    }
+    let mut lines = Vec::with_capacity(limits::MESSAGE_BYTES.min(8 * payload.len()));
+    match FrameDecoder::new(payload).take(limits::MESSAGE_BYTES as u64 + 1).read_to_end(&mut lines) {
+        Ok(..=limits::MESSAGE_BYTES) => Ok(lines.into()),
+        Ok(_) => Err(format!("a compressed message holds over {} bytes", limits::MESSAGE_BYTES)),
+        Err(cause) => Err(format!("a compressed message is damaged: {cause}")),
     }
 }

@@ -18,17 +18,20 @@ pub enum Item<'a> {
 /// Hands each item of a message to `apply`. What cannot be read becomes [`HubEvent::Refused`].
 #[inline]
 pub fn decode(subject: &str, payload: &[u8], mut apply: impl FnMut(Item<'_>)) {
-    let refused = |error| HubEvent::Refused { source: None, error };
-    match subject {
-        subjects::CONTROL => {
-            apply(Item::Hub(&serde_json::from_slice(payload).unwrap_or_else(|cause| refused(cause.to_string()))));
-        }
-        subjects::PACKED => match packed::unpack(payload) {
-            Ok(lines) => decode_events(subjects::POSTED, &lines, apply),
-            Err(error) => apply(Item::Hub(&refused(error))),
-        },
-        _ => decode_events(subject, payload, apply),
+    let refused = |error| HubEvent::Refused { source: source_of(subject), error };
+    if subject == subjects::CONTROL {
+        return apply(Item::Hub(&serde_json::from_slice(payload).unwrap_or_else(|cause| refused(cause.to_string()))));
     }
+    match packed::unpack(payload) {
+        Ok(lines) => decode_events(subject, &lines, apply),
+        Err(error) => apply(Item::Hub(&refused(error))),
+    }
+}
+
+/// The source on which a refusal is counted.
+fn source_of(subject: &str) -> Option<String> {
+    let name = subject.strip_prefix(subjects::EVENTS_PREFIX)?.split('.').next()?;
+    check_source_name(name).is_ok().then(|| name.to_owned())
 }
 
 fn decode_events(subject: &str, payload: &[u8], mut apply: impl FnMut(Item<'_>)) {
@@ -57,8 +60,7 @@ fn decode_events(subject: &str, payload: &[u8], mut apply: impl FnMut(Item<'_>))
         }
         events.iter().zip(texts).for_each(|(event, json)| apply(Item::Event(event, json)));
         if let Some(error) = refusal {
-            let source = source.split('.').next().filter(|name| subject != source && check_source_name(name).is_ok());
-            apply(Item::Hub(&HubEvent::Refused { source: source.map(str::to_owned), error }));
+            apply(Item::Hub(&HubEvent::Refused { source: source_of(subject), error }));
         } else if events.len() < GROUP {
             return;
         }

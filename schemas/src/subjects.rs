@@ -20,8 +20,6 @@ pub const SNAPSHOTS_PREFIX: &str = "tenko.snapshots.";
 pub const EVENTS_PREFIX: &str = "tenko.events.";
 /// Events of any source that a hub took over HTTP.
 pub const POSTED: &str = "tenko.hub.posted";
-/// The same, [compressed](crate::packed).
-pub const PACKED: &str = "tenko.hub.packed";
 /// Ticks, policy and what operators do.
 pub const CONTROL: &str = "tenko.hub.control";
 

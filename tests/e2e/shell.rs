@@ -26,7 +26,8 @@ async fn messages(nats: &Nats) -> Vec<Vec<Value>> {
     let log = jetstream::new(nats.client().await).get_stream(subjects::LOG_STREAM).await.unwrap();
     let mut messages = Vec::new();
     for seq in 1..=log.cached_info().state.last_sequence {
-        messages.push(json_lines(str::from_utf8(&log.get_raw_message(seq).await.unwrap().payload).unwrap()));
+        let payload = log.get_raw_message(seq).await.unwrap().payload;
+        messages.push(json_lines(str::from_utf8(&tenko_schemas::packed::unpack(&payload).unwrap()).unwrap()));
     }
     messages
 }

@@ -119,7 +119,8 @@ impl Delivery {
                 continue;
             }
             let id = format!("{}.{index}", message.id);
-            self.publish(PublishMessage::build().payload(part.into()).message_id(id)).await?;
+            let part = tenko_schemas::packed::pack(&part).map_or(part.into(), Into::into);
+            self.publish(PublishMessage::build().payload(part).message_id(id)).await?;
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use tokio::{
 
 use crate::{Hub, log::Log};
 
-/// A request of this size is worth a message of its own, and compressing.
+/// A request of this size is worth a message of its own.
 const SHARED_BYTES: usize = 32 * 1024;
 const WAITING_REQUESTS: usize = 1024;
 /// Messages of one request that await their acknowledgement.
@@ -127,12 +127,8 @@ async fn write(log: &Log, lines: Vec<u8>) -> Result<u64, Unavailable> {
         while !rest.is_empty() && acks.len() < IN_FLIGHT {
             let end = rest[..most.min(rest.len())].iter().rposition(|byte| *byte == b'\n');
             let message = rest.split_to(end.map_or(rest.len(), |end| end + 1));
-            let packed = (message.len() >= SHARED_BYTES).then(|| packed::pack(&message));
-            let (subject, message) = match packed.filter(|packed| packed.len() < message.len()) {
-                Some(packed) => (subjects::PACKED, packed.into()),
-                None => (subjects::POSTED, message),
-            };
-            acks.push(log.send(subject, message).await.map_err(Unavailable::of_log)?);
+            let message = packed::pack(&message).map_or(message, Into::into);
+            acks.push(log.send(subjects::POSTED, message).await.map_err(Unavailable::of_log)?);
         }
         seq = try_join_all(acks).await.map_err(Unavailable::of_log)?.into_iter().fold(seq, u64::max);
     }

@@ -92,7 +92,7 @@ proptest! {
 
     #[test]
     fn any_message_yields_only_valid_events(payload in fragments()) {
-        for subject in ["tenko.events.s", "tenko.events.a.b", subjects::POSTED, subjects::PACKED, subjects::CONTROL] {
+        for subject in ["tenko.events.s", "tenko.events.a.b", subjects::POSTED, subjects::CONTROL] {
             decode(subject, &payload, |item| if let Item::Event(event, _) = item { event.validate().unwrap() });
         }
     }

@@ -92,14 +92,16 @@ fn a_bad_line_keeps_its_place_wherever_it_is_in_a_long_message() {
         };
         let (lines, items): (String, Vec<_>) = (0..40).map(|n| (line(n), item(n))).unzip();
         assert_eq!(decoded(subjects::POSTED, &lines), items);
-        assert_eq!(decoded(subjects::PACKED, tenko_schemas::packed::pack(lines.as_bytes())), items);
     }
 }
 
 #[test]
-fn a_compressed_message_that_claims_too_much_is_refused() {
-    assert_eq!(
-        decoded(subjects::PACKED, tenko_schemas::packed::pack(&vec![0; 2_000_000])),
-        ["?: a compressed message claims 2000000 bytes"]
-    );
+fn a_compressed_message_reads_as_a_plain_one_within_the_same_limit() {
+    let packed = |lines: usize| {
+        let line = "{\"source\":\"a\",\"kind\":\"source\",\"up\":true}\n";
+        tenko_schemas::packed::pack(line.repeat(lines).as_bytes()).unwrap()
+    };
+    assert_eq!(decoded("tenko.events.a", packed(1000)), ["event of a"; 1000]);
+    assert_eq!(decoded("tenko.events.a", packed(100_000)), ["a: a compressed message holds over 1024000 bytes"]);
+    assert!(decoded("tenko.events.a", &packed(1000)[..40])[0].starts_with("a: a compressed message is damaged"));
 }

@@ -39,6 +39,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    // Huge pages cost the hub, and the NATS server that inherits this, a fifth more memory and no less time.
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::prctl::set_thp_disable(true);
     let mut config = Config::load(args.hub)?;
     for (name, adapter) in &config.adapters {
         adapter.check().with_context(|| format!("source {name}"))?;

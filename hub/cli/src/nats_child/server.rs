@@ -29,7 +29,7 @@ const GUARD: &str = "trap '' HUP INT TERM; read -r _; kill -s TERM 0; sleep 3; k
 const STOP_WAIT: Duration = Duration::from_secs(5);
 /// The server keeps the last seconds of the log in memory, and Go lets its heap grow to twice what is live. A fixed
 /// limit would have it do little but collect garbage under load.
-const GO_SETTINGS: [(&str, &str); 1] = [("GOGC", "40")];
+const GO_SETTINGS: [(&str, &str); 1] = [("GOGC", "25")];
 
 pub(super) struct Server {
     process: Child,
