@@ -71,11 +71,15 @@ impl Lookback<'_> {
         let now = self.view.now();
         let has_agents = accounts.iter().any(|account| matches!(account, Account::Agent(_)));
         let sources = self.view.sources().map(|(id, it)| (Account::Source(id), (it.recorded, it.totals, now)));
-        let agents = (self.view.agents(if has_agents { Health::OF_AGENTS } else { &[] }))
-            .map(|it| (Account::Agent(it.first_change.number), (it.recorded, it.totals, it.last_seen_at.min(now))));
-        for (account, present) in sources.chain(agents) {
+        let agents = self.view.agents(if has_agents { Health::OF_AGENTS } else { &[] }).map(|it| {
+            // Just after its last report, so that what a new agent brings is a rise within its life.
+            let by = Time(it.last_seen_at.max(it.first_change.time).0 + 1).min(now);
+            (Account::Agent(it.first_change.number), (it.recorded, it.totals, by))
+        });
+        for (account, (mut recorded, totals, by)) in sources.chain(agents) {
             if let Some(place) = places.get(&number_of(account)) {
-                searches[*place].present = Some(present);
+                recorded.time = spend::stored_end(recorded.time, now);
+                searches[*place].present = Some((recorded, totals, by));
             }
         }
         if searches.iter().any(|search| search.wanted_of_history().is_some()) {

@@ -144,6 +144,12 @@ pub fn coarsen_spending(transaction: &WriteTransaction, now: Time) -> Result<()>
     }
 }
 
+/// The time that history gives, by `now`, to a spend of the minute that ended at `end`.
+pub fn stored_end(end: Time, now: Time) -> Time {
+    let hour_end = start_of(end.0, HOUR) + HOUR;
+    if hour_end <= now.0 - MINUTES_KEPT { Time(hour_end) } else { end }
+}
+
 /// When the minute or hour began that ends at `end`, or that `end` cuts short.
 pub fn start_of(end: i64, length: i64) -> i64 {
     (end - 1).div_euclid(length) * length

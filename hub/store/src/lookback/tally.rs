@@ -143,9 +143,8 @@ impl Writer {
         let latest = self.began + self.moves.last().map_or(0, |(after, ..)| *after as i64);
         let is_full = self.moves.len() >= BLOCK_MOVES.max(4 * self.values.len());
         if self.moves.is_empty() || is_full || self.time < latest {
-            if !self.moves.is_empty() {
-                blocks.insert(self.began, &*codec::encode(&self.moves)?)?;
-            }
+            // An empty block is stored too: it says that every count was 0.
+            blocks.insert(self.began, &*codec::encode(&self.moves)?)?;
             // If the log's clock has stepped back, what it stamped later counts as having happened by now.
             blocks.retain_in(self.time.., |_, _| false)?;
             (self.began, self.touched) = (self.time, self.values.keys().copied().collect());

@@ -1,5 +1,7 @@
 //! What history says of a moment is what a fold that stopped there said.
 
+mod edges;
+
 use std::collections::BTreeMap;
 
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
