@@ -59,12 +59,15 @@ async fn while_nats_is_away_the_hub_answers_but_takes_nothing() {
     let mut nats = Nats::start().await;
     let mut hub = Hub::builder().nats(nats.url()).start().await;
     hub.post(status("ada", "working")).await;
+    assert!(hub.get("/api/v1/query?query=tenko_agents").await["warnings"].is_null());
     nats.kill();
     wait_for("the hub to notice", async || hub.try_get("/readyz").await.0 == 503).await;
     let (code, answer) = hub.try_post("/v1/events", status("refused", "idle")).await;
     assert!(code == 503 && answer["error"].as_str().unwrap().contains("NATS"), "{code} {answer}");
     assert_eq!(hub.get("/v1/agents/mesh/ada").await["health"], "ok");
     assert!(hub.run(&["agents"]).await.stderr.contains("out of date"));
+    let graph = hub.get("/api/v1/query?query=tenko_agents").await;
+    assert!(graph["warnings"][0].as_str().unwrap().contains("out of date") && graph["data"]["result"][0].is_object());
 
     nats.restart().await;
     hub.wait_until_ready().await;

@@ -22,7 +22,7 @@ use series::History;
 use tenko_promql::{Error, Labels, NAME, Need, Query, Selection, Selector, Steps, Storage};
 use tenko_schemas::Time;
 
-use super::{ApiError, HubState, Json, Route, history::status_of};
+use super::{ApiError, HubState, Json, Route, history::status_of, readiness};
 use crate::{Hub, heavy};
 
 /// Grafana picks the calls that it makes by this version. From 2.24 it asks for label values with `match[]`.
@@ -106,10 +106,15 @@ async fn evaluate(hub: Arc<Hub>, form: Form, steps: Steps) -> Result<Response, F
     let time_limit = form.time_limit()?;
     // Read before it queues, so that a mistake is told at once.
     let query = hub.blocking(move |_| Query::parse(form.get("query").unwrap_or_default())).await?;
+    // Grafana marks the panel, so that the last known health does not pass for the present one.
+    let warning = readiness(&hub).err().map(|fault| format!("Tenko may be out of date: {fault}"));
     let json = heavy::run(&hub, time_limit, move |lookback, budget| {
         let mut json = br#"{"status":"success","data":"#.to_vec();
         let answer = query.evaluate(&History::new(lookback), steps, budget)?;
         answer.write_json(&mut json).map_err(|cause| Error::Storage(cause.to_string()))?;
+        if let Some(warning) = warning {
+            json.extend(format!(r#","warnings":{}"#, json!([warning])).bytes());
+        }
         json.push(b'}');
         Ok(json)
     });
