@@ -28,7 +28,8 @@ async fn a_backup_brings_all_to_a_new_machine_whether_its_hub_runs_or_not() {
 
     running.stop().await;
     fs::remove_dir_all(running.data()).unwrap();
-    assert!(on_data(&running, &["restore", &file]).await.success().contains("at its next start"));
+    let said = on_data(&running, &["restore", &file]).await.success();
+    assert!(said.contains("at its next start") && said.contains(running.data().to_str().unwrap()), "{said}");
     running.restart().await;
     running.post(usage("call-1", 120)).await;
     assert_eq!(answers(&running).await, before);

@@ -61,5 +61,10 @@ pub fn run(Args { file, config, data }: Args) -> anyhow::Result<ExitCode> {
     drop(bar);
     let (time, when) =
         (terminal::local_time(mark.position.time()), if is_running { "now" } else { "at its next start" });
-    terminal::report(false, &(), format_args!("Restored the backup of {time}; the hub goes on from it {when}"))
+    let data = data.display();
+    terminal::report(
+        false,
+        &(),
+        format_args!("Restored the backup of {time} to {data}; the hub goes on from it {when}"),
+    )
 }
