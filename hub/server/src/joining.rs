@@ -102,8 +102,11 @@ fn is_empty(mark: Mark) -> bool {
 async fn adopt_a_better(hub: &Hub, shelf: &Shelf, log: &Stream, found: Fit, next_seam: i64) -> anyhow::Result<bool> {
     let own = hub.projection.mark();
     let seam = if matches!(found, Fit::Broken { .. }) { next_seam } else { own.seam };
+    let next = own.position.seq + 1;
+    let is_at_a_hole =
+        found == Fit::Continues && next < log.cached_info().state.last_sequence && stamp(log, next).await?.is_none();
     let is_better = |Kept { mark, .. }: &&Kept| {
-        let is_later = found == Fit::Trimmed && mark.position.nanos > own.position.nanos;
+        let is_later = (found == Fit::Trimmed || is_at_a_hole) && mark.position.nanos > own.position.nanos;
         is_empty(own) || (mark.log == identity(log) && (mark.seam > seam || is_later))
     };
     for kept in shelf.snapshots.iter().rev().filter(is_better) {

@@ -69,7 +69,7 @@ async fn keep(hub: &Arc<Hub>, cap_to_set: &mut Option<u64>) -> anyhow::Result<()
         }
         if shelf.download(&next, io::empty()).await? && fit(&log, next.mark).await? == Fit::Continues {
             // The snapshot's own record stays, to show that the two belong together.
-            log.purge().sequence(next.mark.position.seq).await?;
+            hub.log.trim(&log, next.mark.position.seq).await?;
             tracing::debug!("the log is trimmed up to record {}", next.mark.position.seq);
             (log, covering) = (hub.log.events().await?, vec![next]);
         } else {

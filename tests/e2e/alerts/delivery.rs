@@ -150,8 +150,7 @@ async fn delivery_goes_on_after_nats_restarts_and_keeps_only_its_latest_state() 
     assert_eq!(hook.titles(2).await, ["mesh/ada has failed", "mesh/bob has failed"]);
     let jetstream = async_nats::jetstream::new(nats.client().await);
     let stream = jetstream.get_stream("TENKO_ALERTS").await.unwrap();
-    let last_part = stream.get_last_raw_message_by_subject("tenko.alerts.webhook.part").await.unwrap();
-    assert_eq!(stream.cached_info().state.first_sequence, last_part.sequence);
+    wait_for("one head and one part", async || stream.get_info().await.unwrap().state.messages == 2).await;
 }
 
 #[tokio::test]

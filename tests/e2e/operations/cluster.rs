@@ -3,6 +3,7 @@
 use std::fs;
 
 use async_nats::jetstream;
+use futures_util::future::join_all;
 use serde_json::json;
 use tenko_harness::{Hub, HubBuilder, Nats, NatsBuilder, free_port, repository, wait_for};
 use tenko_schemas::subjects;
@@ -85,6 +86,20 @@ async fn outlives_its_first_server(version: fn() -> NatsBuilder) {
 #[tokio::test]
 async fn streams_that_exist_get_their_replicas_and_outlive_their_first_server() {
     tokio::join!(outlives_its_first_server(Nats::builder), outlives_its_first_server(newer));
+}
+
+#[tokio::test]
+async fn servers_that_restart_after_a_trim_keep_the_snapshot_and_the_rest_of_the_log() {
+    let mut cluster = Cluster::start(Nats::builder).await;
+    let mut hub = cluster.hub().args(&["--replicas", "3", "--keep-log", "1s"]).start().await;
+    let seq = hub.post(usage("call-1", 120)).await;
+    let log = cluster.stream(subjects::LOG_STREAM).await;
+    wait_for("a trim", async || log.get_info().await.unwrap().state.first_sequence > seq).await;
+    hub.post(usage("call-2", 5)).await;
+    hub.kill();
+    cluster.nodes.iter_mut().for_each(Nats::kill);
+    join_all(cluster.nodes.iter_mut().map(Nats::restart)).await;
+    assert_eq!(tokens_in(&cluster.hub().start().await).await, 125);
 }
 
 #[tokio::test]

@@ -122,7 +122,11 @@ async fn a_receiver_whose_state_nats_has_lost_is_still_notified() {
     let mut hub = Hub::builder().config(notify("webhook", &hook.url, "")).start().await;
     hub.post(status("ada", "failed")).await;
     hook.taken(1).await;
-    stream(&hub.nats_url(), subjects::ALERTS_STREAM).await.purge().filter("tenko.alerts.*.part").await.unwrap();
+    let ledger = stream(&hub.nats_url(), subjects::ALERTS_STREAM).await;
+    hub.process.pause();
+    let head = ledger.get_last_raw_message_by_subject("tenko.alerts.webhook.head").await.unwrap();
+    let head: serde_json::Value = serde_json::from_slice(&head.payload).unwrap();
+    ledger.delete_message(head["parts"][0].as_u64().unwrap()).await.unwrap();
     hub.restart().await;
     hub.post(status("bob", "failed")).await;
     wait_for("a notification", async || hook.taken(1).await.iter().any(|it| it.text.contains("mesh/bob"))).await;

@@ -58,6 +58,8 @@ impl Ledger {
             name: subjects::ALERTS_STREAM.into(),
             subjects: vec![format!("{}>", subjects::ALERTS_PREFIX)],
             num_replicas: hub.replicas,
+            // This clears away old heads. A purge would not do: before 2.9.18, a cluster may replay it as one of all.
+            max_messages_per_subject: 1,
             ..Default::default()
         };
         let stream = hub.jetstream.get_or_create_stream(config).await?;
@@ -95,12 +97,16 @@ impl Ledger {
     pub async fn save(&mut self, state: State, status: api::Receiver) -> anyhow::Result<()> {
         let pack = move || serde_json::to_vec(&state).map(|json| lz4_flex::block::compress_prepend_size(&json));
         let packed = tokio::task::spawn_blocking(pack).await??;
-        self.parts.clear();
+        let replaced = std::mem::take(&mut self.parts);
         for part in packed.chunks(PART_BYTES) {
-            self.parts.push(self.jetstream.publish(self.subject("part"), part.to_vec().into()).await?.await?.sequence);
+            let subject = self.subject(&format!("part-{:016x}", fastrand::u64(..)));
+            self.parts.push(self.jetstream.publish(subject, part.to_vec().into()).await?.await?.sequence);
         }
         self.save_status(status).await?;
-        self.stream.purge().filter(self.subject("*")).sequence(self.parts[0]).await?;
+        for sequence in replaced {
+            // One that stays costs only its room.
+            let _ = self.stream.delete_message(sequence).await;
+        }
         Ok(())
     }
 

@@ -25,7 +25,7 @@ use crate::{
 
 /// How often the head is written in any case, to show the other hubs that the receiver is tended.
 pub const SIGN_EVERY: Duration = Duration::from_secs(4);
-/// Saving shortens the next shift's catching up, and clears away old heads.
+/// Saving shortens the next shift's catching up.
 const SAVE_EVERY: Duration = Duration::from_secs(300);
 /// Between messages, so that a burst is grouped even when `group_wait` is 0.
 const PAUSE: Duration = Duration::from_millis(250);

@@ -4,7 +4,7 @@ use anyhow::{bail, ensure};
 use async_nats::jetstream::stream::{RawMessageErrorKind, Stream};
 use tenko_store::{Mark, Position};
 
-use super::{Log, identity};
+use super::{Log, Shelf, identity};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fit {
@@ -51,6 +51,13 @@ impl Log {
         let is_within = (first_record(&log)..log.cached_info().state.last_sequence).contains(&seq);
         // A server of a cluster may serve a reader while its own copy has holes.
         ensure!(is_within && stamp(&log, seq).await?.is_none(), "the reader has missed record {seq}");
+        // A trim that goes record by record leaves holes if it is cut short.
+        let is_held = Shelf::open(self)
+            .await?
+            .snapshots
+            .iter()
+            .any(|kept| kept.mark.log == identity(&log) && kept.mark.position.seq >= seq);
+        ensure!(!is_held, "only a snapshot holds record {seq}");
         tracing::warn!("the log has lost record {seq}; going on with the next that it has");
         Ok(())
     }

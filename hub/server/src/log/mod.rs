@@ -4,6 +4,7 @@ mod fit;
 mod reader;
 mod shelf;
 mod streams;
+mod trim;
 
 use std::{
     sync::{

@@ -77,11 +77,11 @@ impl Shelf {
 
     /// Adds a snapshot, and removes all others but `staying`.
     pub async fn add(&self, Snapshot { mark, file, .. }: Snapshot, mut staying: Vec<Kept>) -> anyhow::Result<()> {
-        let parts = subject(&format!("parts.{:016x}", fastrand::u64(..)));
-        match self.upload(&parts, mark, file.into()).await {
-            Ok(kept) => staying.push(kept),
+        let mut parts = Vec::new();
+        match self.upload(file.into(), &mut parts).await {
+            Ok(checksum) => staying.push(Kept { mark, parts, checksum }),
             Err(cause) => {
-                let _ = self.stream.purge().filter(parts).await;
+                let _ = self.log.delete(&self.stream, parts).await;
                 return Err(cause);
             }
         }
@@ -89,23 +89,20 @@ impl Shelf {
         let json = serde_json::to_vec(&Catalogue { format: FORMAT, snapshots: staying })?;
         let message = PublishMessage::build().payload(json.into()).expected_last_subject_sequence(self.revision);
         self.log.jetstream.send_publish(subject("catalogue"), message).await?.await?;
-        // To NATS 2.9, a purge up to 1 is a purge of everything.
-        if oldest_part > 1 {
-            self.stream.purge().sequence(oldest_part).await?;
-        }
-        Ok(())
+        self.log.trim(&self.stream, oldest_part).await
     }
 
-    async fn upload(&self, subject: &str, mark: Mark, mut file: tokio::fs::File) -> anyhow::Result<Kept> {
+    /// Returns the checksum.
+    async fn upload(&self, mut file: tokio::fs::File, parts: &mut Vec<u64>) -> anyhow::Result<u64> {
         // A part is read back as base64, which has to fit in a message too.
-        let (most, mut parts, mut checksum) = (self.log.message_bytes() / 2, Vec::new(), Box::new(Xxh3::new()));
+        let (most, mut checksum) = (self.log.message_bytes() / 2, Box::new(Xxh3::new()));
         loop {
             let mut part = Vec::with_capacity(most);
             if (&mut file).take(most as u64).read_to_end(&mut part).await? == 0 {
-                return Ok(Kept { mark, parts, checksum: checksum.digest() });
+                return Ok(checksum.digest());
             }
             checksum.update(&part);
-            parts.push(self.log.jetstream.publish(subject.to_owned(), part.into()).await?.await?.sequence);
+            parts.push(self.log.jetstream.publish(subject("part"), part.into()).await?.await?.sequence);
         }
     }
 
