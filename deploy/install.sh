@@ -88,6 +88,15 @@ need_program() {
     fi
 }
 
+# Debian's build reads its templates from a fixed place.
+need_alertmanager() {
+    local templates=/usr/share/prometheus/alertmanager
+    unpack_program prometheus-alertmanager
+    if [ -e $templates/default.tmpl ] || [ ! -d "$TOOLS/root$templates" ]; then return; fi
+    install -D -m 644 -t $templates "$TOOLS/root$templates"/*.tmpl ||
+        die "Alertmanager needs its templates; run 'sudo install -D -m 644 -t $templates $TOOLS/root$templates/*.tmpl'"
+}
+
 # fetch_program SUITE NAME FILE: a package's program of the same name alone, for those that need no libraries with them.
 fetch_program() {
     local folder=$TOOLS/apt/$1/$2
