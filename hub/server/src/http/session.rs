@@ -64,7 +64,7 @@ mod tests {
     use super::*;
 
     fn sent_back(cookie: &str) -> HeaderMap {
-        HeaderMap::from_iter([(header::COOKIE, format!("other=é; {cookie}").try_into().unwrap())])
+        HeaderMap::from_iter([(header::COOKIE, format!("other=é; {cookie}").into_bytes().try_into().unwrap())])
     }
 
     #[test]
