@@ -42,10 +42,10 @@ pub async fn growth() {
     }
 }
 
-/// 100,000 agents report with no pause, into a log of an eighth of the usual size.
+/// 100,000 agents report with no pause, into a log so small that it is trimmed every few seconds.
 pub async fn run() {
     const LENGTH: Duration = Duration::from_secs(25);
-    let (mut hub, fleet) = (Hub::builder().args(&["--log-size", "1GiB"]).start().await, Fleet(100_000));
+    let (mut hub, fleet) = (Hub::builder().args(&["--log-size", "128MiB"]).start().await, Fleet(100_000));
     fleet.load_into(&hub).await;
     let requests = fleet::requests(&fleet::bodies(&fleet.reports([1]), BATCH, Report::write_event));
     let (start, taken, refused) = (Instant::now(), Cell::new(0), Cell::new(0));
@@ -60,7 +60,9 @@ pub async fn run() {
     fleet::folded(&hub).await;
     print_rate("folded while trimming", taken.get() * BATCH, "reports", start.elapsed());
     figure("requests that were told to retry", refused.get() as f64, "");
-    figure("snapshots taken", hub.logs().matches("NATS has a snapshot").count() as f64, "");
+    let snapshots = hub.logs().matches("NATS has a snapshot").count();
+    assert!(snapshots > 1, "the log was never trimmed");
+    figure("snapshots taken", snapshots as f64, "");
     let log = async_nats::jetstream::new(hub.nats().await).get_stream(subjects::LOG_STREAM).await.unwrap();
     figure("the log at the end", log.cached_info().state.bytes as f64 / MIB, "MiB");
 

@@ -40,7 +40,9 @@ async fn a_trimmed_log_gives_a_new_hub_a_hub_that_was_away_a_rebuild_and_a_repla
 
 fn bulky(number: u64) -> Value {
     let mut event = usage(&number.to_string(), 1);
-    event["padding"] = "x".repeat(800_000).into();
+    // The hub compresses what is posted to it.
+    let mut random = fastrand::Rng::with_seed(number);
+    event["padding"] = (0..800_000).map(|_| random.alphanumeric()).collect::<String>().into();
     event
 }
 
@@ -90,6 +92,7 @@ async fn a_small_log_takes_many_times_its_size() {
     for number in 0..30 {
         wait_for("the log to take it", async || hub.try_post("/v1/events", bulky(number)).await.0 == 200).await;
     }
+    assert!(hub.logs().matches("NATS has a snapshot").count() > 1);
     let snapshots = stream(&hub.nats_url(), subjects::SNAPSHOTS_STREAM).await;
     wait_for("old snapshots to go", async || snapshots.get_info().await.unwrap().state.messages <= 4).await;
 
