@@ -45,11 +45,14 @@ pub async fn overload() {
             most_lag = most_lag.max(lag_seconds(&hub).await);
         }
     };
-    tokio::select! {
-        _ = flood => {}
-        () = punctual => {}
-    }
-    let (sent, catching_up) = (start.elapsed(), timed(fleet::folded(&hub)).await.1);
+    let flood_and_catch_up = async {
+        flood.await;
+        (start.elapsed(), timed(fleet::folded(&hub)).await.1)
+    };
+    let (sent, catching_up) = tokio::select! {
+        times = flood_and_catch_up => times,
+        () = punctual => unreachable!("it beats for ever"),
+    };
     let sources = hub.get("/v1/sources").await;
     let folded = sources["sources"][0]["events"].as_u64().unwrap() as usize;
     print_rate("folded", folded, "reports", sent + catching_up);
