@@ -19,6 +19,7 @@ mod startup;
 mod systems;
 mod upkeep;
 mod web;
+mod wide;
 
 use std::process::ExitCode;
 
@@ -53,6 +54,10 @@ const SECTIONS: &[Section] = &[
     ("alerts", || alerts::run().boxed_local()),
     ("startup", || startup::run().boxed_local()),
     ("web", || web::run().boxed_local()),
+    ("wide-small", || wide::run(100).boxed_local()),
+    ("wide-medium", || wide::run(10_000).boxed_local()),
+    ("wide-million", || wide::run(1_000_000).boxed_local()),
+    ("quarter", || wide::quarter().boxed_local()),
 ];
 
 #[tokio::main]

@@ -13,7 +13,7 @@ use crate::{
 
 const REPORTS: usize = 4_000_000;
 
-const ROUTES: &[&str] = &[
+pub const ROUTES: &[&str] = &[
     "/v1/summary",
     "/v1/sources",
     "/v1/agents",
