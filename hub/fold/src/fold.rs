@@ -86,7 +86,7 @@ pub struct Step<'a> {
     /// The feeds that vouched in this record.
     pub(crate) vouched: Vec<(SourceId, usize)>,
     ticked: bool,
-    pub(crate) last_source: SourceId,
+    last_source: SourceId,
 }
 
 impl Step<'_> {
@@ -186,14 +186,23 @@ impl Step<'_> {
         self.past.record(Entry::Run(RunEvent { seq: view.core.seq, logged: view.now(), json: json.into() }));
     }
 
+    #[inline]
+    pub(crate) fn known_source(&self, name: &str) -> Option<SourceId> {
+        match self.fold.view.core.sources.get(self.last_source as usize) {
+            Some(last) if last.name == name => Some(self.last_source),
+            _ => self.fold.source_ids.get(name).copied(),
+        }
+    }
+
     /// Makes the source if it is new. `None` past the limit.
     #[inline]
     fn source_id(&mut self, name: &str) -> Option<SourceId> {
-        let Fold { view: View { core, .. }, source_ids, .. } = self.fold;
-        if core.sources.get(self.last_source as usize).is_some_and(|source| source.name == name) {
-            return Some(self.last_source);
+        if let Some(known) = self.known_source(name) {
+            self.last_source = known;
+            return Some(known);
         }
-        if !source_ids.contains_key(name) && core.sources.len() < limits::SOURCES {
+        let Fold { view: View { core, .. }, source_ids, .. } = self.fold;
+        if core.sources.len() < limits::SOURCES {
             source_ids.insert(name.into(), core.sources.len() as SourceId);
             let told = Told { since: core.clock.now, ..Told::default() };
             core.sources.push(Arc::new(Source {

@@ -11,8 +11,8 @@ use crate::{
 };
 
 pub const NEVER: i64 = i64::MAX;
-const HOUR: i64 = 3_600_000;
-const DAY: i64 = 24 * HOUR;
+pub const HOUR: i64 = 3_600_000;
+pub const DAY: i64 = 24 * HOUR;
 pub const WEEK: i64 = 7 * DAY;
 
 /// The verdict on an agent's silence. Time only raises it, and evidence only lowers it.

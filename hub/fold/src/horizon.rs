@@ -5,8 +5,8 @@
 use serde::{Deserialize, Serialize};
 use tenko_schemas::{Seconds, Time};
 
-const HOUR: i64 = 3_600_000;
-const DAY: i64 = 24 * HOUR;
+use crate::health::{DAY, HOUR};
+
 const KEPT: i64 = 90 * DAY;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

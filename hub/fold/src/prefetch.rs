@@ -20,13 +20,10 @@ fn fetch<T: ?Sized>(value: &T) {
 impl Step<'_> {
     /// Each pass follows one more pointer, and reads only what the pass before has asked for.
     pub(crate) fn prefetch(&self, events: &[Event]) {
-        let (fleet, sources) = (&self.fold.view.fleet, &self.fold.view.core.sources);
+        let fleet = &self.fold.view.fleet;
         let mut slots = [None; GROUP];
         for (slot, event) in slots.iter_mut().zip(events) {
-            let source = match sources.get(self.last_source as usize) {
-                Some(last) if last.name == *event.source => Some(self.last_source),
-                _ => self.fold.source_ids.get(&*event.source).copied(),
-            };
+            let source = self.known_source(&event.source);
             *slot = source.zip(event.agent.as_deref()).and_then(|(source, name)| self.fold.index.guess(source, name));
         }
         let places = slots.map(|slot| slot.and_then(|slot| fleet.place(slot)));
