@@ -11,9 +11,14 @@ import nats
 CHANGES = "TENKO_CHANGES"
 
 
+async def connect():
+    urls = os.environ.get("TENKO_NATS", "nats://127.0.0.1:7421").split(",")
+    login = {key: os.environ.get(f"TENKO_NATS_{key.upper()}") or None for key in ("token", "user", "password")}
+    return await nats.connect(urls, max_reconnect_attempts=-1, **login)
+
+
 async def jetstream():
-    url = os.environ.get("TENKO_NATS", "nats://127.0.0.1:7421")
-    return (await nats.connect(url, max_reconnect_attempts=-1)).jetstream()
+    return (await connect()).jetstream()
 
 
 async def get(*path, **query):

@@ -3,14 +3,13 @@
 
 import asyncio
 import json
-import os
 import sys
 
-import nats
+import hub
 
 
 async def main():
-    client = await nats.connect(os.environ.get("TENKO_NATS", "nats://127.0.0.1:7421"), max_reconnect_attempts=-1)
+    client = await hub.connect()
     hangs = await client.subscribe("tenko.changes.hung.>")
     await client.flush()
     print("listening", file=sys.stderr)
