@@ -4,7 +4,7 @@ use tempfile::TempDir;
 use tenko_schemas::subjects;
 use tenko_store::{Position, Projection, Record};
 
-use crate::Hub;
+use crate::{Hub, HubBuilder};
 
 pub struct Backdated {
     pub projection: Projection,
@@ -38,8 +38,12 @@ impl Backdated {
 
     /// The hub, which goes on from that past with a new log, and its data folder.
     pub async fn start(self) -> (Hub, TempDir) {
+        self.start_as(Hub::builder()).await
+    }
+
+    pub async fn start_as(self, hub: HubBuilder) -> (Hub, TempDir) {
         assert_eq!(self.projection.view().core.refused, 0, "some events of the past are invalid");
         drop(self.projection);
-        (Hub::builder().args(&["--data", self.data.path().to_str().unwrap()]).start().await, self.data)
+        (hub.args(&["--data", self.data.path().to_str().unwrap()]).start().await, self.data)
     }
 }

@@ -55,7 +55,10 @@ impl Board {
     }
 
     pub fn list(&self, route: &'static str, items: &[Value]) {
-        let body = json!({ "ok": true, "items": items, "count": items.len() }).to_string();
+        self.answer(route, json!({ "ok": true, "items": items, "count": items.len() }).to_string());
+    }
+
+    pub fn answer(&self, route: &'static str, body: String) {
         self.state.lock().unwrap().lists.insert(route, body.into());
     }
 

@@ -10,7 +10,7 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Output, PATIENCE, Process, Subscription, children_of, free_port, nats, run, tenko, wait_for};
+use crate::{Output, PATIENCE, Process, Subscription, capped, children_of, free_port, nats, run, tenko, wait_for};
 
 /// A client for plain HTTP on loopback.
 #[allow(deprecated, reason = "async-nats is built on ring, and one TLS library is enough")]
@@ -32,6 +32,7 @@ pub struct HubBuilder {
     nats: Option<String>,
     args: Vec<String>,
     env: Vec<(String, String)>,
+    memory_mib: Option<u64>,
 }
 
 impl HubBuilder {
@@ -55,6 +56,11 @@ impl HubBuilder {
     pub fn env(mut self, name: &str, value: impl Into<String>) -> Self {
         self.env.push((name.to_owned(), value.into()));
         self
+    }
+
+    /// See [`capped`].
+    pub fn memory_mib(self, mib: u64) -> Self {
+        Self { memory_mib: Some(mib), ..self }
     }
 
     /// Starts it and waits until it is ready.
@@ -99,7 +105,10 @@ impl HubBuilder {
             unless_given("--config", self.config_file().display().to_string());
         }
         serve.args(&self.args).envs(self.env.iter().cloned());
-        serve
+        match self.memory_mib {
+            Some(mib) => capped(serve, mib),
+            None => serve,
+        }
     }
 }
 
@@ -111,8 +120,8 @@ pub struct Hub {
 
 impl Hub {
     pub fn builder() -> HubBuilder {
-        let folder = tempfile::tempdir().unwrap();
-        HubBuilder { folder, port: free_port(), nats_port: free_port(), nats: None, args: vec![], env: vec![] }
+        let (folder, port, nats_port) = (tempfile::tempdir().unwrap(), free_port(), free_port());
+        HubBuilder { folder, port, nats_port, nats: None, args: vec![], env: vec![], memory_mib: None }
     }
 
     /// A ready hub with a NATS server of its own.

@@ -14,7 +14,7 @@ use crate::free_port;
 
 pub struct Instar {
     pub root: PathBuf,
-    port: u16,
+    pub port: u16,
     server: Option<JoinHandle<()>>,
 }
 
