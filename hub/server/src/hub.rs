@@ -84,13 +84,16 @@ pub struct Hub {
 }
 
 impl Hub {
+    /// It tells `doing` what holds it up.
     pub async fn open(
         client: async_nats::Client,
         settings: Settings,
         stop: CancellationToken,
+        doing: impl Fn(&str),
     ) -> anyhow::Result<Arc<Self>> {
         let log = Log::new(client, settings.replicas, settings.log_size);
-        open_streams(&log, &stop).await?;
+        open_streams(&log, &stop, &doing).await?;
+        doing("reading its projection");
         let file = settings.data.join(files::PROJECTION);
         let projection = tokio::task::block_in_place(|| Projection::open(&file))
             .with_context(|| format!("cannot open {}", file.display()))?;
@@ -260,7 +263,7 @@ impl Hub {
 }
 
 /// The servers of a cluster take connections before they can keep a stream, and two hubs may make one at once.
-async fn open_streams(log: &Log, stop: &CancellationToken) -> anyhow::Result<()> {
+async fn open_streams(log: &Log, stop: &CancellationToken, doing: impl Fn(&str)) -> anyhow::Result<()> {
     let server = log.client.server_info();
     let wait = if server.cluster.is_some() && server.jetstream { CLUSTER_WAIT } else { RETRY };
     let (deadline, mut trouble) = (tokio::time::Instant::now() + wait, Trouble::default());
@@ -274,10 +277,13 @@ async fn open_streams(log: &Log, stop: &CancellationToken) -> anyhow::Result<()>
         };
         let Err(cause) = opening.await else { return Ok(()) };
         if stop.is_cancelled() || tokio::time::Instant::now() >= deadline {
-            return Err(cause);
+            let advice = "; see that all servers of the cluster run, and restart any that has not joined it";
+            anyhow::bail!("{cause:#}{}", if wait == CLUSTER_WAIT { advice } else { "" });
         }
         if let Some(cause) = trouble.news(Some(&cause)).filter(|_| wait == CLUSTER_WAIT) {
-            tracing::warn!("waiting for the cluster: {cause}");
+            let notice = format!("waiting for the cluster: {cause}");
+            tracing::warn!("{notice}");
+            doing(&notice);
         }
         tokio::time::sleep(RETRY).await;
     }

@@ -55,8 +55,10 @@ impl Cluster {
     }
 }
 
+/// 2.10.23 to 2.10.29 have a race at their start, after which the server can say nothing to its cluster. It takes
+/// two cores to lose it.
 pub fn newer() -> NatsBuilder {
-    Nats::builder().newer()
+    Nats::builder().newer().env("GOMAXPROCS", "1")
 }
 
 async fn outlives_its_first_server(version: fn() -> NatsBuilder) {
@@ -117,4 +119,19 @@ async fn agents_of_a_dead_hub_are_not_called_hung_while_they_move_to_another() {
     other.wait_for_health("mesh/frozen", "hung").await;
     let changes = other.changes().await;
     assert_eq!(each(changes.iter().filter(|change| change["health"] == "hung"), "agent"), ["frozen"]);
+}
+
+#[tokio::test]
+async fn a_hub_that_waits_for_its_cluster_answers_probes_and_says_so() {
+    let mut cluster = Cluster::start(Nats::builder).await;
+    cluster.nodes[1..].iter_mut().for_each(Nats::kill);
+    let mut hub = cluster.hub().args(&["--replicas", "3"]).spawn();
+    hub.process.wait_for_log("waiting for the cluster").await;
+    assert_eq!(hub.get("/healthz").await["status"], "alive");
+    let (code, answer) = hub.try_get("/readyz").await;
+    assert!(code == 503 && answer["error"].as_str().unwrap().contains("waiting for the cluster"), "{code} {answer}");
+    join_all(cluster.nodes[1..].iter_mut().map(Nats::restart)).await;
+    hub.wait_until_ready().await;
+    hub.post(usage("call-1", 120)).await;
+    assert_eq!(tokens_in(&hub).await, 120);
 }

@@ -18,6 +18,7 @@ pub struct NatsBuilder {
     port: Option<u16>,
     args: Vec<String>,
     config: String,
+    env: Vec<(&'static str, &'static str)>,
 }
 
 impl NatsBuilder {
@@ -32,6 +33,11 @@ impl NatsBuilder {
 
     pub fn args(mut self, args: &[&str]) -> Self {
         self.args.extend(args.iter().map(ToString::to_string));
+        self
+    }
+
+    pub fn env(mut self, name: &'static str, value: &'static str) -> Self {
+        self.env.push((name, value));
         self
     }
 
@@ -55,6 +61,7 @@ impl NatsBuilder {
     fn launch(&self, port: u16, store: &TempDir) -> Process {
         let mut server = command(self.program.clone().unwrap_or_else(default_program));
         server.args(["-js", "-a", "127.0.0.1", "-p", &port.to_string(), "-sd"]).arg(store.path()).args(&self.args);
+        server.envs(self.env.iter().copied());
         if !self.config.is_empty() {
             let file = store.path().join("nats.conf");
             fs::write(&file, &self.config).unwrap();

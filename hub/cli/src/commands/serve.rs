@@ -4,9 +4,12 @@ use anyhow::{Context, anyhow, ensure};
 use tenko_alerts::Alerts;
 use tenko_server::{
     Hub, Settings,
-    http::{self, Access},
+    http::{self, Access, Door},
 };
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::{
+    net::TcpListener,
+    task::{JoinHandle, JoinSet},
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -55,8 +58,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let access = config.flags.access()?;
     let _lock = data_folder::lock(&data)?;
     runtime::service(async |stop| {
-        let listener = listen(address).await?;
-        let alerts = config.alerts(listener.local_addr()?)?;
+        let port = Port::open(address, &stop).await?;
+        let alerts = config.alerts(port.address)?;
         let settings = config.hub_settings(&data, alerts.statuses());
         let Some(mut nats) = stop.run_until_cancelled(own_nats(&config.flags, &data)).await.transpose()? else {
             return Ok(());
@@ -71,7 +74,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             }
         };
         let outcome = tokio::select! {
-            outcome = serve(config, alerts, settings, listener, access, args.demo, stop) => outcome,
+            outcome = serve(config, alerts, settings, port, access, args.demo, stop) => outcome,
             cause = lost => Err(cause),
         };
         if let Some(child) = nats {
@@ -80,6 +83,20 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         outcome
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+struct Port {
+    address: SocketAddr,
+    door: Door,
+    answering: JoinHandle<()>,
+}
+
+impl Port {
+    async fn open(address: SocketAddr, stop: &CancellationToken) -> anyhow::Result<Self> {
+        let (listener, door) = (listen(address).await?, Door::default());
+        let address = listener.local_addr()?;
+        Ok(Self { address, answering: tokio::spawn(http::answer(listener, door.clone(), stop.clone())), door })
+    }
 }
 
 pub(super) async fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
@@ -113,7 +130,7 @@ async fn serve(
     config: Config,
     alerts: Alerts,
     settings: Settings,
-    listener: TcpListener,
+    Port { address, door, answering }: Port,
     access: Access,
     demo: bool,
     stop: CancellationToken,
@@ -123,24 +140,23 @@ async fn serve(
     let Config { flags, adapters, .. } = config;
     let client = flags.nats.connect("tenko hub").await?;
     let (replicas, data) = (settings.replicas, settings.data.clone());
-    let hub = Hub::open(client.clone(), settings, stop.clone()).await?;
-    tracing::info!("listening on http://{}, with NATS at {}", listener.local_addr()?, flags.nats.addresses()?);
+    let hub = Hub::open(client.clone(), settings, stop.clone(), |doing| door.post_notice(doing)).await?;
+    tracing::info!("listening on http://{address}, with NATS at {}", flags.nats.addresses()?);
 
     let mut parts = JoinSet::new();
     // A demo keeps nothing, so it leaves the outbox to the real hub.
     if !demo {
-        let this_hub =
-            HubArgs { url: listener.local_addr()?.to_string(), token: access.token().map(Into::into), json: false };
+        let this_hub = HubArgs { url: address.to_string(), token: access.token().map(Into::into), json: false };
         tokio::spawn(stop.clone().run_until_cancelled_owned(Outbox::new(this_hub.client()?).keep_draining()));
     }
     let mut routes = http::routes();
     routes.extend(otlp::routes());
     routes.extend(crate::aop_api::routes());
-    let answering = http::serve(hub.clone(), listener, access.clone(), routes, tenko_web::pages(access));
+    http::open(&door, hub.clone(), access.clone(), routes, tenko_web::pages(access));
     let stopped = stop.clone().cancelled_owned();
     parts.spawn(async {
         tokio::select! {
-            () = answering => Ok(()),
+            ended = answering => Ok(ended?),
             () = async { stopped.await; tokio::time::sleep(LINGER).await } => Ok(()),
         }
     });

@@ -16,9 +16,9 @@ use tokio::{
     sync::Semaphore,
     time::{Instant, timeout},
 };
-use tokio_util::task::TaskTracker;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::Hub;
+use super::Door;
 
 /// For the wait between requests too. It is longer than the 90 s for which common clients keep an idle connection.
 const HEAD_WAIT: Duration = Duration::from_secs(100);
@@ -28,15 +28,15 @@ const REFUSALS_AT_ONCE: usize = 128;
 const REFUSAL_WAIT: Duration = Duration::from_secs(1);
 const WARN_EVERY: Duration = Duration::from_secs(60);
 
-/// Returns once the hub has stopped, and the requests under way are answered.
-pub async fn answer(hub: &Hub, mut listener: TcpListener, router: axum::Router) {
+/// Returns after `stop`, once the requests under way are answered.
+pub async fn answer(mut listener: TcpListener, door: Door, stop: CancellationToken) {
     let most = most_connections();
     let (places, refusals) = (Arc::new(Semaphore::new(most)), Arc::new(Semaphore::new(REFUSALS_AT_ONCE)));
     let (open, mut warned) = (TaskTracker::new(), None::<Instant>);
-    while let Some((stream, _)) = hub.stop.run_until_cancelled(Listener::accept(&mut listener)).await {
+    while let Some((stream, _)) = stop.run_until_cancelled(Listener::accept(&mut listener)).await {
         let Ok(place) = places.clone().try_acquire_owned() else {
             // It may have come with a heartbeat.
-            hub.intake.turn_away();
+            door.turn_away();
             if warned.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
                 tracing::warn!("all {most} connections are in use, so others are refused and no deadline fires");
                 warned = Some(Instant::now());
@@ -51,11 +51,12 @@ pub async fn answer(hub: &Hub, mut listener: TcpListener, router: axum::Router) 
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_WAIT)
             .max_buf_size(limits::HEAD_BYTES)
+            .max_header_size(limits::HEAD_BYTES)
             // The last tenth serve one request each, so that idle connections cannot keep senders out.
             .keep_alive(places.available_permits() >= most / 10)
-            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(door.router()));
         // A token of its own, so that connections do not all take one lock each time that they are polled.
-        let stop = hub.stop.child_token();
+        let stop = stop.child_token();
         open.spawn(async move {
             let mut connection = pin!(connection);
             if stop.run_until_cancelled(&mut connection).await.is_none() {

@@ -2,6 +2,7 @@
 
 mod backup;
 mod connections;
+mod door;
 mod error;
 mod events;
 mod export;
@@ -26,6 +27,8 @@ use axum::{
     middleware,
     routing::get,
 };
+pub use connections::answer;
+pub use door::Door;
 pub use error::ApiError;
 pub use extract::{Body, Json, Params};
 pub use guard::{Access, Right, SIGN_IN};
@@ -33,7 +36,6 @@ pub use history::look_back;
 pub use probes::readiness;
 pub use queries::{AgentPath, names, no_such_agent};
 pub use routes::Route;
-use tokio::net::TcpListener;
 
 use crate::Hub;
 
@@ -60,8 +62,8 @@ pub fn routes() -> Vec<Route> {
     modules.into_iter().flatten().collect()
 }
 
-/// Answers until the hub stops. `pages` are guarded like `routes`, and are not in the OpenAPI document.
-pub async fn serve(hub: Arc<Hub>, listener: TcpListener, access: Access, routes: Vec<Route>, pages: Router) {
+/// Lets requests through to the hub. `pages` are guarded like `routes`, and are not in the OpenAPI document.
+pub fn open(door: &Door, hub: Arc<Hub>, access: Access, routes: Vec<Route>, pages: Router) {
     let document = bytes::Bytes::from(routes::openapi(&routes).to_string());
     let router = routes.into_iter().fold(pages, |router, route| route.mount(router, &hub));
     let router = router
@@ -72,5 +74,5 @@ pub async fn serve(hub: Arc<Hub>, listener: TcpListener, access: Access, routes:
         })
         .layer(middleware::from_fn_with_state(access, guard::admit))
         .with_state(hub.clone());
-    connections::answer(&hub, listener, router).await;
+    door.lead_to(hub, router);
 }

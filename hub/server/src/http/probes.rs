@@ -8,9 +8,13 @@ use crate::{Hub, Unavailable};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/healthz", "The process lives", async || Json(Probe { status: "alive".into() })).answers::<Probe>(),
+        Route::get("/healthz", "The process lives", alive).answers::<Probe>(),
         Route::get("/readyz", "The hub has caught up with the log, and NATS answers", ready).answers::<Probe>(),
     ]
+}
+
+pub async fn alive() -> Json<Probe> {
+    Json(Probe { status: "alive".into() })
 }
 
 async fn ready(State(hub): HubState) -> Answer<Probe> {
