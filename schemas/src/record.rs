@@ -1,9 +1,11 @@
 //! What one message of the log holds.
 
+use std::borrow::Cow;
+
 use crate::{Event, HubEvent, Invalid, Piece, check_source_name, packed, split_events, subjects};
 
 /// Events that are read before the first of them is applied.
-pub const GROUP: usize = 16;
+pub const GROUP: usize = 64;
 
 /// One thing for the fold to apply.
 #[derive(Debug)]
@@ -18,31 +20,59 @@ pub enum Item<'a> {
 /// Hands each item of a message to `apply`. What cannot be read becomes [`HubEvent::Refused`].
 #[inline]
 pub fn decode(subject: &str, payload: &[u8], mut apply: impl FnMut(Item<'_>)) {
-    let refused = |error| HubEvent::Refused { source: source_of(subject), error };
-    if subject == subjects::CONTROL {
-        return apply(Item::Hub(&serde_json::from_slice(payload).unwrap_or_else(|cause| refused(cause.to_string()))));
-    }
-    match packed::unpack(payload) {
-        Ok(lines) => decode_events(subject, &lines, apply),
-        Err(error) => apply(Item::Hub(&refused(error))),
+    Message::unpack(subject, payload).groups().for_each(|group| group.apply(&mut apply));
+}
+
+/// A message whose items can be read on one thread and applied on another.
+pub struct Message<'a> {
+    subject: &'a str,
+    /// The hub's own event, or a refusal of the whole, if there are no lines of events.
+    lines: Result<Cow<'a, [u8]>, Box<HubEvent>>,
+}
+
+/// Items that have been read: some events, and then at most one of the hub's.
+#[derive(Default)]
+pub struct Group<'a> {
+    events: Vec<Event<'a>>,
+    texts: Vec<&'a [u8]>,
+    last: Option<Box<HubEvent>>,
+}
+
+impl Group<'_> {
+    #[inline]
+    pub fn apply(&self, mut apply: impl FnMut(Item<'_>)) {
+        if self.events.len() > 1 {
+            apply(Item::Coming(&self.events));
+        }
+        self.events.iter().zip(&self.texts).for_each(|(event, json)| apply(Item::Event(event, json)));
+        self.last.iter().for_each(|event| apply(Item::Hub(event)));
     }
 }
 
-/// The source on which a refusal is counted.
-fn source_of(subject: &str) -> Option<String> {
-    let name = subject.strip_prefix(subjects::EVENTS_PREFIX)?.split('.').next()?;
-    check_source_name(name).is_ok().then(|| name.to_owned())
-}
+impl<'a> Message<'a> {
+    pub fn unpack(subject: &'a str, payload: &'a [u8]) -> Self {
+        let lines = match subject {
+            subjects::CONTROL => Err(serde_json::from_slice(payload).unwrap_or_else(|cause| refusal(subject, cause))),
+            _ => packed::unpack(payload).map_err(|cause| refusal(subject, cause)),
+        };
+        Self { subject, lines }
+    }
 
-fn decode_events(subject: &str, payload: &[u8], mut apply: impl FnMut(Item<'_>)) {
-    let source = subject.strip_prefix(subjects::EVENTS_PREFIX).unwrap_or(subject);
-    let is_posted = subject == subjects::POSTED;
-    let (mut pieces, mut events, mut texts) = (split_events(payload), Vec::with_capacity(GROUP), [&[][..]; GROUP]);
-    loop {
-        let mut refusal = None;
-        for Piece { line, json } in pieces.by_ref().take(GROUP) {
-            texts[events.len()] = json;
-            let event: &mut Event = events.push_mut(Event::default());
+    #[inline]
+    pub fn groups(&self) -> impl Iterator<Item = Group<'_>> {
+        let whole = self.lines.as_ref().err().map(|event| Group { last: Some(event.clone()), ..Group::default() });
+        let mut pieces = split_events(self.lines.as_deref().unwrap_or_default()).peekable();
+        whole.into_iter().chain(std::iter::from_fn(move || pieces.peek().is_some().then(|| self.read(&mut pieces))))
+    }
+
+    fn read<'m>(&'m self, pieces: impl Iterator<Item = Piece<'m>>) -> Group<'m> {
+        let Self { subject, .. } = *self;
+        let source = subject.strip_prefix(subjects::EVENTS_PREFIX).unwrap_or(subject);
+        let is_posted = subject == subjects::POSTED;
+        let mut group = Group { events: Vec::with_capacity(GROUP), texts: Vec::with_capacity(GROUP), last: None };
+        for Piece { line, json } in pieces.take(GROUP) {
+            group.texts.push(json);
+            let event: &mut Event = group.events.push_mut(Event::default());
             let invalid = match event.read(json) {
                 Ok(()) if is_posted || event.source == source => continue,
                 // NATS permissions are by subject, so an event may not speak for another source.
@@ -51,19 +81,17 @@ fn decode_events(subject: &str, payload: &[u8], mut apply: impl FnMut(Item<'_>))
                 }
                 Err(invalid) => invalid,
             };
-            events.pop();
-            refusal = Some(format!("line {line}: {invalid}"));
+            group.events.pop();
+            group.last = Some(refusal(subject, format_args!("line {line}: {invalid}")));
             break;
         }
-        if events.len() > 1 {
-            apply(Item::Coming(&events));
-        }
-        events.iter().zip(texts).for_each(|(event, json)| apply(Item::Event(event, json)));
-        if let Some(error) = refusal {
-            apply(Item::Hub(&HubEvent::Refused { source: source_of(subject), error }));
-        } else if events.len() < GROUP {
-            return;
-        }
-        events.clear();
+        group
     }
+}
+
+/// It is counted on the source of the subject.
+fn refusal(subject: &str, error: impl ToString) -> Box<HubEvent> {
+    let name = subject.strip_prefix(subjects::EVENTS_PREFIX).and_then(|rest| rest.split('.').next());
+    let source = name.filter(|name| check_source_name(name).is_ok()).map(Into::into);
+    Box::new(HubEvent::Refused { source, error: error.to_string() })
 }

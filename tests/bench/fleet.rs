@@ -36,9 +36,14 @@ impl Report {
     }
 
     pub fn write_event(self, to: &mut String) {
+        self.write_event_with("", to);
+    }
+
+    /// `more` is fields, each with a comma after it.
+    pub fn write_event_with(self, more: &str, to: &mut String) {
         let (Self { agent, .. }, [tokens_in, tokens_out]) = (self, self.tokens());
         let state = if self.is_working() { "working" } else { "idle" };
-        write!(to, r#"{{"source":"fleet","agent":"agent-{agent}","state":"{state}","every":1200,"#).unwrap();
+        write!(to, r#"{{"source":"fleet","agent":"agent-{agent}","state":"{state}","every":1200,{more}"#).unwrap();
         if self.is_hung() {
             write!(to, r#""age":{SILENCE},"#).unwrap();
         }

@@ -1,6 +1,6 @@
 //! Tenko and VictoriaMetrics on the same work, in turn, each alone on the machine.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use serde_json::json;
 use tenko_harness::{Hub, wait_for};
@@ -23,6 +23,7 @@ const COUNT_BY_STATE: &str = r#"count_values("state", agent_state)"#;
 /// Each row, the peer's row that it is held against, and its unit. Only rates are better when higher.
 const ROWS: &[(&str, &str, &str)] = &[
     ("first sight", "first sight", "/s"),
+    ("first sight, NATS", "first sight", "/s"),
     ("batches, HTTP", "batches, HTTP", "/s"),
     ("batches, NATS", "batches, HTTP", "/s"),
     ("one a request, HTTP", "one a request, HTTP", "/s"),
@@ -30,7 +31,7 @@ const ROWS: &[(&str, &str, &str)] = &[
     ("who is hung", "who is hung", "ms"),
     ("count by state", "count by state", "ms"),
     ("peak memory, HTTP", "peak memory", "MiB"),
-    ("peak memory, NATS too", "peak memory", "MiB"),
+    ("peak memory, NATS", "peak memory", "MiB"),
 ];
 
 type Figures = BTreeMap<&'static str, f64>;
@@ -82,62 +83,55 @@ async fn median_ms(port: u16, path: &str, count: usize) -> f64 {
     Samples::take(count, async || connection.send(&request).await.len()).await.percentile(50).as_secs_f64() * 1000.0
 }
 
-/// The work over HTTP: its row, its rounds, the reports in a request, and the connections.
-fn http_work() -> [(&'static str, std::ops::RangeInclusive<usize>, usize, usize); 3] {
+/// The work: its rows over HTTP and over NATS, its rounds, the reports in a request, and the connections.
+fn work() -> [([&'static str; 2], RangeInclusive<usize>, usize, usize); 3] {
     [
-        ("first sight", 0..=0, BATCH, BATCH_CONNECTIONS),
-        ("batches, HTTP", 1..=ROUNDS, BATCH, BATCH_CONNECTIONS),
-        ("one a request, HTTP", ROUNDS + 1..=ROUNDS + 1, 1, SINGLE_CONNECTIONS),
+        (["first sight", "first sight, NATS"], 0..=0, BATCH, BATCH_CONNECTIONS),
+        (["batches, HTTP", "batches, NATS"], 1..=ROUNDS, BATCH, BATCH_CONNECTIONS),
+        (["one a request, HTTP", "one a message, NATS"], ROUNDS + 1..=ROUNDS + 1, 1, SINGLE_CONNECTIONS),
     ]
 }
 
 /// With several connections, a report may overtake that of the round before. To the peer its timestamp says so; to
 /// Tenko, the instance does.
 fn event(report: Report, to: &mut String) {
-    report.write_event(to);
-    to.truncate(to.len() - "}\n".len());
-    to.push_str(",\"instance\":\"1\"}\n");
+    report.write_event_with(r#""instance":"1","#, to);
 }
 
 async fn tenko() -> Figures {
-    let (hub, mut figures) = (Hub::start().await, Figures::new());
-    let check = async |round| assert_eq!(fleet::folded(&hub).await["tokens_in"], FLEET.tokens_in(round));
-    for (row, rounds, batch, connections) in http_work() {
-        let reports = FLEET.reports(rounds.clone());
-        let requests = fleet::requests(&fleet::bodies(&reports, batch, event));
-        let work = async {
-            load::send_all(hub.port(), &requests, connections).await;
-            fleet::folded(&hub).await
-        };
-        figures.insert(row, rate(&reports, timed(work).await.1));
-        check(*rounds.end()).await;
+    let mut figures = Figures::new();
+    for over_nats in [true, false] {
+        let hub = Hub::start().await;
+        for (rows, rounds, batch, connections) in work() {
+            let reports = FLEET.reports(rounds.clone());
+            let bodies = fleet::bodies(&reports, batch, event);
+            let (requests, client) = (fleet::requests(&bodies), hub.nats().await);
+            let (summary, time) = timed(async {
+                match over_nats {
+                    true => load::publish_all(client, "tenko.events.fleet", bodies, (2000 / batch).max(8)).await,
+                    false => load::send_all(hub.port(), &requests, connections).await,
+                }
+                fleet::folded(&hub).await
+            })
+            .await;
+            figures.insert(rows[usize::from(over_nats)], rate(&reports, time));
+            assert_eq!(summary["tokens_in"], FLEET.tokens_in(*rounds.end()));
+        }
+        let who_is_hung = "/v1/agents?health=hung&limit=10000";
+        assert_eq!(hub.get(who_is_hung).await["agents"].as_array().unwrap().len(), FLEET.hung());
+        assert_eq!(hub.get("/v1/summary").await["by_state"], json!({"working": 75_000, "idle": 25_000}));
+        figures.insert("who is hung", median_ms(hub.port(), who_is_hung, 50).await);
+        figures.insert("count by state", median_ms(hub.port(), "/v1/summary", 50).await);
+        let memory = peak_memory_mib(hub.process.id()) + peak_memory_mib(hub.nats_server_id().unwrap());
+        eprintln!("DEBUG hub {}", peak_memory_mib(hub.process.id()));
+        figures.insert(if over_nats { "peak memory, NATS" } else { "peak memory, HTTP" }, memory);
     }
-    let who_is_hung = "/v1/agents?health=hung&limit=10000";
-    assert_eq!(hub.get(who_is_hung).await["agents"].as_array().unwrap().len(), FLEET.hung());
-    assert_eq!(hub.get("/v1/summary").await["by_state"], json!({"working": 75_000, "idle": 25_000}));
-    figures.insert("who is hung", median_ms(hub.port(), who_is_hung, 50).await);
-    figures.insert("count by state", median_ms(hub.port(), "/v1/summary", 50).await);
-    let memory = || peak_memory_mib(hub.process.id()) + peak_memory_mib(hub.nats_server_id().unwrap());
-    figures.insert("peak memory, HTTP", memory());
-    for (row, rounds, batch, window) in
-        [("batches, NATS", 30..=29 + ROUNDS, BATCH, 8), ("one a message, NATS", 60..=62, 1, 2000)]
-    {
-        let (reports, client) = (FLEET.reports(rounds.clone()), hub.nats().await);
-        let messages = fleet::bodies(&reports, batch, event);
-        let work = async {
-            load::publish_all(client, "tenko.events.fleet", messages, window).await;
-            fleet::folded(&hub).await
-        };
-        figures.insert(row, rate(&reports, timed(work).await.1));
-        check(*rounds.end()).await;
-    }
-    figures.insert("peak memory, NATS too", memory());
     figures
 }
 
 async fn victoria_metrics(program: &PathBuf) -> Figures {
     let (peer, mut figures) = (Peer::start(program).await, Figures::new());
-    for (row, rounds, batch, connections) in http_work() {
+    for ([row, _], rounds, batch, connections) in work() {
         let reports = FLEET.reports(rounds.clone());
         let requests = peer.requests(&reports, batch);
         let work = async {

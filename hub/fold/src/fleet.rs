@@ -6,7 +6,7 @@ use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 use tenko_schemas::{Health, State};
 
-use crate::{Agent, Shared, SourceId};
+use crate::{Agent, Shared, SourceId, Totals, bounds::Bounds};
 
 const PAGE_SLOTS: usize = 256;
 
@@ -41,6 +41,8 @@ pub struct Page {
     agents: Vec<Option<Agent>>,
     /// One bit a slot for each health, so that finding the hung reads no other agent.
     by_health: [[u64; PAGE_SLOTS / 64]; Health::OF_AGENTS.len()],
+    #[serde(skip)]
+    pub bounds: Bounds,
 }
 
 impl Page {
@@ -50,6 +52,21 @@ impl Page {
         self
     }
 
+    /// Those with one of `healths`. The others cost next to nothing.
+    #[inline]
+    pub fn agents(&self, healths: &[Health]) -> impl Iterator<Item = &Agent> + use<'_> {
+        self.slots_with(healths).filter_map(|index| self.agents[index].as_ref())
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Agent> {
+        self.agents.iter().flatten()
+    }
+
+    pub fn has(&self, health: Health) -> bool {
+        self.by_health.get(health as usize).is_some_and(|words| words.iter().any(|word| *word != 0))
+    }
+
+    #[inline]
     fn slots_with(&self, healths: &[Health]) -> impl Iterator<Item = usize> + use<> {
         let mut words = [0; PAGE_SLOTS / 64];
         for marks in healths.iter().filter_map(|health| self.by_health.get(*health as usize)) {
@@ -74,6 +91,12 @@ pub struct Fleet {
 }
 
 impl Fleet {
+    /// As a checkpoint holds them.
+    pub fn of(mut pages: Vec<Page>) -> Self {
+        pages.iter_mut().for_each(|page| page.bounds = Bounds::of(page.all()));
+        Self { dirty: vec![false; pages.len()], pages: pages.into_iter().map(Arc::new).collect() }
+    }
+
     #[inline]
     pub fn get(&self, slot: Slot) -> Option<&Agent> {
         self.place(slot)?.as_ref()
@@ -96,6 +119,18 @@ impl Fleet {
     pub fn entry(&mut self, slot: Slot) -> &mut Option<Agent> {
         let (page, index) = place(slot);
         &mut self.page_mut(page).agents[index]
+    }
+
+    /// To be called when an agent's totals have risen.
+    #[inline]
+    pub fn allow_for(&mut self, slot: Slot, totals: &Totals) {
+        self.page_mut(place(slot).0).bounds.allow_for(totals);
+    }
+
+    fn replace(&mut self, slot: Slot, agent: Option<Agent>) -> Option<Agent> {
+        agent.iter().for_each(|agent| self.allow_for(slot, &agent.totals));
+        self.page_mut(place(slot).0).bounds.forget_names();
+        std::mem::replace(self.entry(slot), agent)
     }
 
     /// Files a slot under `health`, or under none.
@@ -177,7 +212,7 @@ impl Index {
     pub fn insert(&mut self, fleet: &mut Fleet, agent: Agent) -> Slot {
         let slot = self.free.pop_first().unwrap_or_else(|| fleet.grow());
         self.file(fleet, &agent, slot);
-        *fleet.entry(slot) = Some(agent);
+        fleet.replace(slot, Some(agent));
         slot
     }
 
@@ -189,7 +224,7 @@ impl Index {
     }
 
     pub fn remove(&mut self, fleet: &mut Fleet, slot: Slot) -> Option<Agent> {
-        let agent = fleet.entry(slot).take()?;
+        let agent = fleet.replace(slot, None)?;
         fleet.mark(slot, None);
         let hash = self.hasher.hash_one(agent.name.as_str());
         self.by_source[agent.source as usize].find_entry(hash, |filed| *filed == slot).ok()?.remove();

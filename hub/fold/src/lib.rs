@@ -5,6 +5,7 @@
 
 mod agent;
 mod answers;
+mod bounds;
 mod budgets;
 mod clock;
 mod entry;
@@ -36,7 +37,7 @@ pub use fleet::{Counts, Page, Slot};
 pub use fold::{Fold, Step};
 pub use incident::Told;
 pub use past::{MemoryPast, Past};
-pub use prefetch::fetch_texts;
+pub use prefetch::{fetch_keys, fetch_texts};
 pub use sharing::Shared;
 pub use source::{Source, SourceId};
 pub use spending::{Account, MINUTE, Recorded, Spend};

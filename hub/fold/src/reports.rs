@@ -58,11 +58,12 @@ impl Step<'_> {
         if waits && !std::mem::replace(&mut agent.unsettled, true) {
             self.due.push(slot);
         }
-        let (budgets, announced) = (agent.budgets, agent.is_announced());
+        let (budgets, announced, totals) = (agent.budgets, agent.is_announced(), agent.totals);
         if effect.new_role {
             self.enrol(slot);
         }
         if has_spent {
+            self.fold.view.fleet.allow_for(slot, &totals);
             self.core().totals.add(&effect.spent);
             self.core().source_mut(source).totals.add(&effect.spent);
             if budgets != 0 || effect.new_role {

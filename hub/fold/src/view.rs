@@ -94,6 +94,11 @@ impl View {
         self.core.findings.values().map(|raised| &raised.told)
     }
 
+    /// How many live agents have one of `healths`.
+    pub fn count(&self, healths: &[Health]) -> u64 {
+        self.core.counts.iter().filter(|(_, health, _)| healths.contains(health)).map(|(.., count)| count).sum()
+    }
+
     /// The live agents that have one of `healths`. The others cost next to nothing.
     pub fn agents(&self, healths: &[Health]) -> impl Iterator<Item = &Agent> {
         self.fleet.with_health(healths).map(|(_, agent)| agent)

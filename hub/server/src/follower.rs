@@ -8,11 +8,14 @@ use crate::{
     Hub, Progress, Trouble,
     hub::set,
     joining::{Stuck, join},
-    log::{Delivered, Reader},
+    log::{Delivered, Distance},
 };
 
-/// Waiting readers hear of the fold's progress at least this often.
-const CHUNK_BYTES: usize = 256 * 1024;
+/// Records that have arrived are folded together, up to these. A compressed one may hold many times its size.
+const CHUNK_BYTES: usize = 2 << 20;
+const CHUNK_RECORDS: usize = 16;
+/// While more records are ready, waiting readers hear of the fold's progress only this often.
+const ANNOUNCE_BYTES: usize = 256 * 1024;
 const RETRY: Duration = Duration::from_millis(200);
 
 /// Ends only if the projection cannot follow this log. It blocks its thread while it folds.
@@ -37,36 +40,51 @@ async fn follow(hub: &Hub) -> anyhow::Result<Infallible> {
     let (log, mut expected) = join(hub).await?;
     let behind = (log.cached_info().state.last_sequence + 1).saturating_sub(expected);
     hub.progress.send_modify(|progress| *progress = Progress { seq: expected - 1, behind, joined: true, ..*progress });
-    let mut reader = Reader::open(&log, expected).await?;
-    let mut unannounced = 0;
-    let mut next = reader.next().await;
+    // The log may be another now, in which the records that senders wait for never come.
+    hub.intake.folded(u64::MAX);
+    let (mut reader, mut distance) = (hub.log.reader(&log, expected).await?, Distance::default());
+    let (mut chunk, mut unannounced) = (Vec::with_capacity(CHUNK_RECORDS), 0);
+    let mut ready = None;
     loop {
-        let delivered = next?;
-        if delivered.position.seq != expected {
-            ensure!(delivered.position.seq > expected, "the log has gone back to record {}", delivered.position.seq);
+        let first: Delivered = match ready {
+            Some(ready) => ready,
+            None => reader.next().await,
+        }?;
+        if first.position.seq != expected {
+            ensure!(first.position.seq > expected, "the log has gone back to record {}", first.position.seq);
             hub.log.check_deleted(expected).await?;
         }
-        expected = delivered.position.seq + 1;
-        if hub.projection.fold(delivered.record())? {
-            hub.piled_up.notify_one();
-        }
-        unannounced += delivered.record().payload.len();
-        let ready = reader.next_if_ready();
-        if unannounced >= CHUNK_BYTES || !matches!(ready, Some(Ok(_))) {
+        let (mut last, mut bytes) = (first, 0);
+        let behind = loop {
+            let behind = last.behind;
+            (expected, bytes) = (last.position.seq + 1, bytes + last.record().payload.len());
+            chunk.push(last);
+            let has_room = bytes < CHUNK_BYTES && chunk.len() < CHUNK_RECORDS;
+            match reader.next_if_ready() {
+                Some(Ok(next)) if has_room && next.position.seq == expected => last = next,
+                other => {
+                    ready = other;
+                    break behind;
+                }
+            }
+        };
+        let records: Vec<_> = chunk.iter().map(Delivered::record).collect();
+        hub.projection.fold(&records, || hub.piled_up.notify_one())?;
+        unannounced += bytes;
+        if unannounced >= ANNOUNCE_BYTES || !matches!(ready, Some(Ok(_))) {
             unannounced = 0;
-            advance(hub, &delivered);
+            advance(hub, expected - 1, behind);
             ensure!(!hub.stop.is_cancelled(), "the hub is stopping");
             ensure!(!hub.must_rejoin.load(Ordering::Relaxed), "the hub has to find its place again");
         }
-        next = match ready {
-            Some(ready) => ready,
-            None => reader.next().await,
-        };
+        distance.keep(&log, &chunk).await;
+        chunk.clear();
     }
 }
 
-fn advance(hub: &Hub, delivered: &Delivered) {
-    hub.progress.send_modify(|progress| (progress.seq, progress.behind) = (delivered.position.seq, delivered.behind));
+fn advance(hub: &Hub, seq: u64, behind: u64) {
+    hub.progress.send_modify(|progress| (progress.seq, progress.behind) = (seq, behind));
+    hub.intake.folded(seq);
     announce(hub);
 }
 

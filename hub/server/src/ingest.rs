@@ -1,6 +1,6 @@
 //! Putting events that came over HTTP into the log. Small requests that arrive together share a message.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
@@ -10,10 +10,14 @@ use tokio::{
     time::Instant,
 };
 
-use crate::{Hub, log::Log};
+use crate::{Hub, backlog::Backlog, log::Log};
 
 /// A request of this size is worth a message of its own.
 const SHARED_BYTES: usize = 32 * 1024;
+/// A burst from a million agents fits, and takes a few seconds to fold.
+const LARGE_BACKLOG: usize = 256 << 20;
+/// Small requests have their own, so that imports cannot hold up beats.
+const SMALL_BACKLOG: usize = 64 << 20;
 const WAITING_REQUESTS: usize = 1024;
 /// Messages of one request that await their acknowledgement.
 const IN_FLIGHT: usize = 8;
@@ -26,6 +30,10 @@ const NO_TICKS_FOR: Duration = Duration::from_millis(3500);
 pub struct Unavailable(pub String);
 
 impl Unavailable {
+    pub(crate) fn of_overload() -> Self {
+        Self("the hub is taking in all that it can; send it again".into())
+    }
+
     pub(crate) fn of_log(cause: anyhow::Error) -> Self {
         Self(format!("the log did not take it ({cause:#}); send it again"))
     }
@@ -78,14 +86,23 @@ type Waiting = (Vec<u8>, oneshot::Sender<Result<u64, Unavailable>>);
 pub struct Intake {
     log: Log,
     small: mpsc::Sender<Waiting>,
+    small_backlog: Arc<Backlog>,
+    large_backlog: Backlog,
     turned_away: Mutex<Option<Instant>>,
 }
 
 impl Intake {
     pub fn new(log: Log) -> Self {
         let (small, waiting) = mpsc::channel(WAITING_REQUESTS);
-        tokio::spawn(share_messages(log.clone(), waiting));
-        Self { log, small, turned_away: Mutex::new(None) }
+        let (small_backlog, large_backlog) = (Arc::new(Backlog::new(SMALL_BACKLOG)), Backlog::new(LARGE_BACKLOG));
+        tokio::spawn(share_messages(log.clone(), small_backlog.clone(), waiting));
+        Self { log, small, small_backlog, large_backlog, turned_away: Mutex::new(None) }
+    }
+
+    /// Makes room for more, now that the fold has come to `seq`.
+    pub fn folded(&self, seq: u64) {
+        self.small_backlog.free_up_to(seq);
+        self.large_backlog.free_up_to(seq);
     }
 
     /// Notes that a sender was refused through no fault of its own.
@@ -94,12 +111,15 @@ impl Intake {
     }
 
     pub fn is_turning_away(&self) -> bool {
+        if self.small_backlog.is_slowing_senders() || self.large_backlog.is_slowing_senders() {
+            self.turn_away();
+        }
         self.turned_away.lock().is_some_and(|at| at.elapsed() < NO_TICKS_FOR)
     }
 
     async fn append(&self, lines: Vec<u8>) -> Result<u64, Unavailable> {
         if lines.len() >= SHARED_BYTES {
-            return write(&self.log, lines).await;
+            return write(&self.log, &self.large_backlog, lines).await;
         }
         let (reply, written) = oneshot::channel();
         let _ = self.small.send((lines, reply)).await;
@@ -108,11 +128,11 @@ impl Intake {
 }
 
 /// While one message waits for its acknowledgement, the next one fills.
-async fn share_messages(log: Log, mut waiting: mpsc::Receiver<Waiting>) {
+async fn share_messages(log: Log, backlog: Arc<Backlog>, mut waiting: mpsc::Receiver<Waiting>) {
     let mut requests = Vec::new();
     while waiting.recv_many(&mut requests, WAITING_REQUESTS).await > 0 {
         let lines: Vec<&[u8]> = requests.iter().map(|(lines, _)| &lines[..]).collect();
-        let written = write(&log, lines.concat()).await;
+        let written = write(&log, &backlog, lines.concat()).await;
         for (_, reply) in requests.drain(..) {
             let _ = reply.send(written.clone());
         }
@@ -120,7 +140,8 @@ async fn share_messages(log: Log, mut waiting: mpsc::Receiver<Waiting>) {
 }
 
 /// Writes whole lines in as few messages as fit, and returns the last one's `seq`.
-async fn write(log: &Log, lines: Vec<u8>) -> Result<u64, Unavailable> {
+async fn write(log: &Log, backlog: &Backlog, lines: Vec<u8>) -> Result<u64, Unavailable> {
+    let share = backlog.make_room(lines.len()).await.ok_or_else(Unavailable::of_overload)?;
     let (mut rest, most, mut seq) = (bytes::Bytes::from(lines), log.message_bytes(), 0);
     while !rest.is_empty() {
         let mut acks = Vec::new();
@@ -132,6 +153,7 @@ async fn write(log: &Log, lines: Vec<u8>) -> Result<u64, Unavailable> {
         }
         seq = try_join_all(acks).await.map_err(Unavailable::of_log)?.into_iter().fold(seq, u64::max);
     }
+    backlog.keep_until(seq, share);
     Ok(seq)
 }
 

@@ -1,5 +1,6 @@
 //! The hub: it writes to the log, folds it, publishes changes and answers over HTTP.
 
+mod backlog;
 pub mod disk;
 pub mod files;
 mod follower;

@@ -5,10 +5,13 @@ use std::{borrow::Borrow, fmt::Write};
 use redb::ReadableTable;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error as _};
-use tenko_fold::{Agent, View};
+use tenko_fold::{Agent, Page, View};
 use tenko_schemas::{Health, Text, api, clip};
 
-use crate::{Error, Filter, Limit, Projection, Result, Subject, codec, past::ARCHIVE};
+use crate::{Error, Filter, Limit, Projection, Result, Sieve, Subject, codec, past::ARCHIVE};
+
+/// With fewer agents to a page than this, reading them costs less than choosing among the pages.
+const WORTH_CHOOSING: u64 = 16;
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -52,6 +55,18 @@ impl<'de> Deserialize<'de> for Sort {
 /// An agent's place in the order: its rank, source and name.
 type Key<'a> = (i64, &'a str, &'a str);
 
+fn health_rank(health: Health, is_unanswered: bool) -> i64 {
+    (health as usize + if is_unanswered { 0 } else { Health::ALL.len() }) as i64
+}
+
+fn tokens_rank(tokens: u64) -> i64 {
+    tokens.try_into().unwrap_or(i64::MAX)
+}
+
+fn cost_rank(cost_usd: f64) -> i64 {
+    (cost_usd * 1e6) as i64
+}
+
 impl Sort {
     /// Whether an agent's latest change tells its place.
     pub(crate) fn goes_by_verdicts(self) -> bool {
@@ -62,15 +77,30 @@ impl Sort {
     fn key<'a>(self, view: &'a View, agent: &'a Agent) -> Key<'a> {
         let told = &agent.told;
         let rank = match self.by {
-            By::Health if told.attention && !told.acknowledged && !told.silenced => told.health as i64,
-            By::Health => (Health::ALL.len() + told.health as usize) as i64,
+            By::Health => health_rank(told.health, told.attention && !told.acknowledged && !told.silenced),
             By::Name => 0,
             By::Since => told.since.0,
             By::LastSeen => agent.last_seen_at.0,
-            By::Tokens => agent.totals.tokens().try_into().unwrap_or(i64::MAX),
-            By::Cost => (agent.totals.cost_usd * 1e6) as i64,
+            By::Tokens => tokens_rank(agent.totals.tokens()),
+            By::Cost => cost_rank(agent.totals.cost_usd),
         };
         (rank, &view.source(agent.source).name, &agent.name)
+    }
+
+    /// No agent of `page` with one of `healths` comes before the first of these, or after the second.
+    fn span<'a>(self, view: &'a View, page: &'a Page, healths: &[Health]) -> Option<[Key<'a>; 2]> {
+        let present = || healths.iter().copied().filter(|health| page.has(*health));
+        let least = present().map(|health| health_rank(health, health.needs_attention())).min()?;
+        let (least, most) = match self.by {
+            By::Health => (least, present().map(|health| health_rank(health, false)).max()?),
+            By::Name => (0, 0),
+            By::Since | By::LastSeen => (i64::MIN, i64::MAX),
+            By::Tokens => (0, tokens_rank(page.bounds.most_tokens)),
+            By::Cost => (0, cost_rank(page.bounds.most_cost_usd)),
+        };
+        let [first, last] = view.names_in(page);
+        let (least, most) = ((least, &*first.0, &*first.1), (most, &*last.0, &*last.1));
+        Some(if self.reversed { [most, least] } else { [least, most] })
     }
 
     #[inline]
@@ -98,21 +128,31 @@ impl<'a, A: Borrow<Agent>> Shortlist<'a, A> {
 
     #[inline]
     pub fn offer(&mut self, agent: A) {
-        let (sort, limit) = (self.paging.sort, self.paging.limit.0);
-        let key = sort.key(self.view, agent.borrow());
+        let key = self.paging.sort.key(self.view, agent.borrow());
         self.offered += 1;
-        if self.after.as_ref().is_some_and(|(rank, source, name)| sort.compare(key, (*rank, source, name)).is_le())
-            || (self.is_cut && sort.compare(key, sort.key(self.view, self.kept[limit].borrow())).is_gt())
-        {
+        if self.is_too_early(key) || self.is_too_late(key) {
             return;
         }
         self.kept.push(agent);
+        let limit = self.paging.limit.0;
         if self.kept.len() > 2 * limit + 256 {
             let order = self.order();
             self.kept.select_nth_unstable_by(limit, order);
             self.kept.truncate(limit + 1);
             self.is_cut = true;
         }
+    }
+
+    #[inline]
+    fn is_too_early(&self, key: Key) -> bool {
+        let sort = self.paging.sort;
+        self.after.as_ref().is_some_and(|(rank, source, name)| sort.compare(key, (*rank, source, name)).is_le())
+    }
+
+    #[inline]
+    fn is_too_late(&self, key: Key) -> bool {
+        let (sort, limit) = (self.paging.sort, self.paging.limit.0);
+        self.is_cut && sort.compare(key, sort.key(self.view, self.kept[limit].borrow())).is_gt()
     }
 
     fn order(&self) -> impl Fn(&A, &A) -> std::cmp::Ordering + use<'a, A> {
@@ -138,6 +178,23 @@ impl<'a, A: Borrow<Agent>> Shortlist<'a, A> {
             total: total.unwrap_or(self.offered),
             next: last.map(|last| write_cursor(self.paging.sort.key(self.view, last.borrow()))),
             seq: self.view.core.seq,
+        }
+    }
+}
+
+impl<'a> Shortlist<'a, &'a Agent> {
+    /// Offers the agents of only those pages that can have a place on the list, so it does not count them all.
+    fn offer_likely(&mut self, sieve: &Sieve, healths: &[Health]) {
+        let (view, sort) = (self.view, self.paging.sort);
+        let spans = view.pages().filter_map(|page| Some((sort.span(view, page, healths)?, page)));
+        let mut pages: Vec<_> =
+            spans.filter(|([_, last], _)| !self.is_too_early(*last)).map(|([first, _], page)| (first, page)).collect();
+        pages.sort_unstable_by(|(a, _), (b, _)| sort.compare(*a, *b));
+        for (first, page) in pages {
+            if self.is_too_late(first) {
+                return;
+            }
+            sieve.each_passing(view, page.agents(healths), |agent| self.offer(agent));
         }
     }
 }
@@ -184,7 +241,11 @@ impl Projection {
             if shortlist.has_more_than_a_page() {
                 break;
             }
-            sieve.each_passing(&view, healths, |agent| shortlist.offer(agent));
+            if total.is_some() && view.count(healths) > WORTH_CHOOSING * view.pages().len() as u64 {
+                shortlist.offer_likely(&sieve, healths);
+            } else {
+                sieve.each_passing(&view, view.agents(healths), |agent| shortlist.offer(agent));
+            }
         }
         Ok(shortlist.into_page(total))
     }

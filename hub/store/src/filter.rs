@@ -4,12 +4,12 @@ use std::{borrow::Cow, fmt::Display, str::FromStr};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de::Error as _};
-use tenko_fold::{Agent, ChangeRecord, Profile, Status, Told, View, fetch_texts};
+use tenko_fold::{Agent, ChangeRecord, Profile, Status, Told, View, fetch_keys, fetch_texts};
 use tenko_schemas::{Health, State, Text};
 
 use crate::{Result, search::Search};
 
-const SEARCHED_TOGETHER: usize = 32;
+const FETCHED_TOGETHER: usize = 32;
 
 /// Values with commas between them. An empty list takes all.
 #[derive(Clone, Debug, Default, PartialEq, JsonSchema)]
@@ -141,18 +141,23 @@ impl Sieve {
             && self.search.as_ref().is_none_or(is_found)
     }
 
-    /// Visits the live agents with one of `healths` that pass.
-    pub(crate) fn each_passing<'a>(&self, view: &'a View, healths: &[Health], mut visit: impl FnMut(&'a Agent)) {
-        let passes = |agent: &&Agent| self.passes(Subject::of_agent(view, agent));
-        let mut agents = view.agents(healths).peekable();
-        if self.search.is_none() {
-            return agents.filter(passes).for_each(visit);
-        }
-        let mut group = Vec::new();
-        while agents.peek().is_some() {
-            group.extend(agents.by_ref().take(SEARCHED_TOGETHER));
-            fetch_texts(group.iter().copied());
-            group.drain(..).filter(passes).for_each(&mut visit);
+    /// Visits those of `agents` that pass.
+    pub(crate) fn each_passing<'a>(
+        &self,
+        view: &'a View,
+        mut agents: impl Iterator<Item = &'a Agent>,
+        mut visit: impl FnMut(&'a Agent),
+    ) {
+        let mut group = Vec::with_capacity(FETCHED_TOGETHER);
+        loop {
+            group.extend(agents.by_ref().take(FETCHED_TOGETHER).inspect(|agent| fetch_keys(agent)));
+            if group.is_empty() {
+                return;
+            }
+            if self.search.is_some() {
+                fetch_texts(group.iter().copied());
+            }
+            group.drain(..).filter(|agent| self.passes(Subject::of_agent(view, agent))).for_each(&mut visit);
         }
     }
 

@@ -12,7 +12,7 @@ use std::{
 use parking_lot::{MappedRwLockReadGuard, Mutex, MutexGuard, RwLock, RwLockReadGuard};
 use redb::{Database, Durability, ReadableDatabase};
 use tenko_fold::{Agent, Fold, View};
-use tenko_schemas::record;
+use tenko_schemas::record::Group;
 
 use crate::{
     Error, History, Mark, Position, Result, checkpoint, file,
@@ -20,6 +20,7 @@ use crate::{
     lookback::coarsen_spending,
     past::{StoredPast, Tables, Unsaved, archive_key},
     prune::Pruner,
+    read_ahead,
 };
 
 /// A larger file would hold up the start. It is verified with each snapshot.
@@ -141,13 +142,25 @@ impl Projection {
         RwLockReadGuard::try_map(self.database.read(), Option::as_ref).map_err(|_| Error::Failed("it is closed".into()))
     }
 
-    /// Folds the log's next record. True if enough has piled up that [`Self::relieve`] should be called soon.
-    pub fn fold(&self, record: Record<'_>) -> Result<bool> {
+    /// Folds the log's next records. It calls `piled_up` when [`Self::relieve`] should be called soon.
+    pub fn fold(&self, records: &[Record<'_>], piled_up: impl Fn()) -> Result<()> {
+        read_ahead::each(records, |record, groups| {
+            match self.fold_one(record, groups)? {
+                0 => {}
+                1..4 => piled_up(),
+                4.. => self.relieve()?,
+            }
+            Ok(())
+        })
+    }
+
+    /// Returns how many times over its limit what is not yet in the file has grown.
+    fn fold_one(&self, record: &Record<'_>, groups: &mut dyn Iterator<Item = Group<'_>>) -> Result<usize> {
         let mut guard = self.live.lock();
         let live = &mut *guard;
         let entries_before = live.past.entries.len();
         let mut step = live.fold.begin(record.position.seq, record.position.time(), &mut live.past);
-        record::decode(record.subject, record.payload, |item| step.apply(item));
+        groups.for_each(|group| group.apply(|item| step.apply(item)));
         step.end();
         live.check().inspect_err(|cause| self.fail(cause))?;
         live.mark.position = record.position;
@@ -157,10 +170,7 @@ impl Projection {
         }
         let pressure = (live.unwritten_bytes / UNWRITTEN_BYTES).max(live.past.fresh.weight() / UNSAVED_BYTES);
         MutexGuard::unlock_fair(guard);
-        if pressure >= 4 {
-            self.relieve()?;
-        }
-        Ok(pressure >= 1)
+        Ok(pressure)
     }
 
     /// Moves what has piled up in memory to the file.

@@ -119,7 +119,7 @@ impl Log {
 
     fn fold_up_to(&self, end: usize, projection: &Projection) {
         for (position, subject, payload) in &self.records[projection.mark().position.seq as usize..end] {
-            projection.fold(Record { position: *position, subject, payload: payload.as_bytes() }).unwrap();
+            projection.fold(&[Record { position: *position, subject, payload: payload.as_bytes() }], || {}).unwrap();
         }
     }
 

@@ -74,3 +74,13 @@ async fn while_nats_is_away_the_hub_answers_but_takes_nothing() {
     hub.post(status("bob", "idle")).await;
     assert_eq!(each(&published(&hub).await, "agent"), ["ada", "bob"]);
 }
+
+#[tokio::test]
+async fn a_message_of_several_megabytes_is_folded_if_the_server_takes_it() {
+    let nats = Nats::builder().config("max_payload: 8MB").start().await;
+    let hub = Hub::builder().nats(nats.url()).start().await;
+    let padded = format!("{}{}", status("ada", "idle"), " ".repeat(7 << 20));
+    let jetstream = async_nats::jetstream::new(nats.client().await);
+    let seq = jetstream.publish("tenko.events.mesh", padded.into()).await.unwrap().await.unwrap().sequence;
+    assert_eq!(hub.get(&format!("/v1/agents/mesh/ada?min_seq={seq}")).await["state"], "idle");
+}

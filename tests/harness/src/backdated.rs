@@ -33,7 +33,7 @@ impl Backdated {
     fn fold(&mut self, second: i64, subject: &str, payload: &str) {
         self.seq += 1;
         let position = Position { seq: self.seq, nanos: second * 1_000_000_000 };
-        self.projection.fold(Record { position, subject, payload: payload.as_bytes() }).unwrap();
+        self.projection.fold(&[Record { position, subject, payload: payload.as_bytes() }], || {}).unwrap();
     }
 
     /// The hub, which goes on from that past with a new log, and its data folder.

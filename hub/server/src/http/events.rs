@@ -12,8 +12,10 @@ pub fn routes() -> Vec<Route> {
     vec![Route::post("/v1/events", summary, post).takes::<Event>().answers::<api::Accepted>()]
 }
 
-async fn post(State(hub): HubState, body: Body) -> Answer<api::Accepted> {
+async fn post(State(hub): HubState, mut body: Body) -> Answer<api::Accepted> {
     let parse = || Batch::parse(&body.bytes).map_err(ApiError::bad_request);
     let batch = if body.bytes.len() <= CHECKED_INLINE { parse() } else { tokio::task::block_in_place(parse) }?;
+    // The batch may have to wait, and takes the body's place in memory.
+    body.bytes = Default::default();
     Ok(Json(hub.ingest(batch).await?))
 }

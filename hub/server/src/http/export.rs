@@ -50,7 +50,7 @@ async fn export(State(hub): HubState) -> Result<Response, ApiError> {
                 // NATS drops a reader whose client pauses for long, as one behind a pager does.
                 let delivered = match OptionFuture::from(reader.as_mut().map(Reader::next)).await {
                     Some(Ok(delivered)) => delivered,
-                    _ => reader.insert(Reader::open(&log, next).await?).next().await?,
+                    _ => reader.insert(hub.log.reader(&log, next).await?).next().await?,
                 };
                 let record = delivered.record();
                 if record.position.seq != next {

@@ -81,7 +81,7 @@ impl FromRequest<Arc<Hub>> for Body {
                     let Ok(Ok(more)) = tokio::time::timeout(ROOM_WAIT, ROOM.acquire_many((wanted - held) as u32)).await
                     else {
                         hub.intake.turn_away();
-                        return Err(Unavailable("the hub is taking in all that it can; send it again".into()).into());
+                        return Err(Unavailable::of_overload().into());
                     };
                     match &mut room {
                         Some(room) => room.merge(more),

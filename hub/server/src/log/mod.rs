@@ -1,5 +1,6 @@
 //! The JetStream streams.
 
+mod distance;
 mod fit;
 mod reader;
 mod shelf;
@@ -20,6 +21,7 @@ use async_nats::{
     jetstream::{self, Context},
 };
 use bytes::Bytes;
+pub(crate) use distance::Distance;
 pub(crate) use fit::{Fit, first_record, fit, stamp};
 pub use reader::{Delivered, Reader};
 pub(crate) use shelf::{Kept, Shelf};

@@ -10,9 +10,13 @@ use async_nats::jetstream::{
 use futures_util::{FutureExt, StreamExt};
 use tenko_store::{Position, Record};
 
+use super::Log;
+
 /// Bounded by bytes too: the server drops a connection that is 64 MB behind.
 const PULL_MESSAGES: usize = 4096;
 const PULL_BYTES: usize = 4 << 20;
+/// The subjects of a message count towards a pull.
+const ENVELOPE_BYTES: usize = 64 * 1024;
 /// Ticks come every second, so a longer silence means that the server has lost this reader.
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -35,8 +39,9 @@ pub struct Reader {
     delivered: u64,
 }
 
-impl Reader {
-    pub async fn open(log: &Stream, first: u64) -> anyhow::Result<Self> {
+impl Log {
+    /// Reads `stream` from the record `first`.
+    pub async fn reader(&self, stream: &Stream, first: u64) -> anyhow::Result<Reader> {
         let config = pull::Config {
             deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: first },
             ack_policy: AckPolicy::None,
@@ -45,13 +50,16 @@ impl Reader {
             num_replicas: 1,
             ..pull::Config::default()
         };
-        let consumer = log.create_consumer(config).await?;
-        let bytes = PULL_BYTES.max(2 * log.cached_info().config.max_message_size.max(0) as usize);
+        let consumer = stream.create_consumer(config).await?;
+        // A message that is larger than a pull would never be delivered.
+        let bytes = PULL_BYTES.max(self.client.max_payload() + ENVELOPE_BYTES);
         let messages =
             consumer.stream().max_messages_per_batch(PULL_MESSAGES).max_bytes_per_batch(bytes).messages().await?;
-        Ok(Self { messages, delivered: 0 })
+        Ok(Reader { messages, delivered: 0 })
     }
+}
 
+impl Reader {
     pub async fn next(&mut self) -> anyhow::Result<Delivered> {
         if let Some(ready) = self.next_if_ready() {
             return ready;

@@ -30,7 +30,7 @@ impl Months {
     pub fn fold(&mut self, subject: &str, lines: &str) {
         self.seq += 1;
         let position = Position { seq: self.seq, nanos: (START + self.now) * 1_000_000_000 };
-        self.projection.fold(Record { position, subject, payload: lines.as_bytes() }).unwrap();
+        self.projection.fold(&[Record { position, subject, payload: lines.as_bytes() }], || {}).unwrap();
     }
 
     /// One record of what `write` gives each `step` seconds, until the end of `day`.
