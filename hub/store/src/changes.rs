@@ -18,8 +18,12 @@ pub struct ChangePaging {
     /// Only changes after the one with this id.
     pub after: Option<ChangeId>,
     /// Only changes at this time or later.
+    #[serde(deserialize_with = "crate::When::optional")]
+    #[schemars(with = "Option<crate::When>")]
     pub since: Option<Time>,
     /// Only changes at this time or earlier.
+    #[serde(deserialize_with = "crate::When::optional")]
+    #[schemars(with = "Option<crate::When>")]
     pub until: Option<Time>,
     /// Of `change` (the default), `update` and `finding`, with commas between them.
     pub kind: List<ChangeKind>,

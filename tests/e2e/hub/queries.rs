@@ -40,6 +40,8 @@ async fn filters_and_orders_pick_the_right_agents() {
         each(hub.get("/v1/changes?source=mesh&attention=true").await["changes"].as_array().unwrap(), "agent"),
         ["bob"]
     );
+    let count = async |span| hub.get(&format!("/v1/changes?{span}")).await["changes"].as_array().unwrap().len();
+    assert_eq!([count("since=1h+ago").await, count("until=1700000000").await], [hub.changes().await.len(), 0]);
     let summary = hub.get("/v1/summary").await;
     assert_eq!(["agents", "attention", "tokens_in", "tokens_out"].map(|key| summary[key].clone()), [3, 2, 900, 5]);
 }

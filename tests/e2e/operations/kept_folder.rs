@@ -1,6 +1,6 @@
 //! A data folder and a backup that each released version wrote, which every later one must open whole.
 //!
-//! `tests/run --test e2e keep_a_folder -- --ignored` writes this version's anew. Never rewrite a released one.
+//! `tests/run --test e2e keep_a_folder -- --ignored` adds this version's, if it has none.
 
 use std::{
     fs,
@@ -78,6 +78,8 @@ async fn every_kept_folder_opens_whole() {
 #[tokio::test]
 #[ignore = "it writes to the repository"]
 async fn keep_a_folder_of_this_version() {
+    let archive = kept().join(concat!(env!("CARGO_PKG_VERSION"), ".tar.gz"));
+    assert!(!archive.exists(), "what a released version wrote must stay; raise the version first");
     let hook = StandIn::start().await;
     let config = notify("webhook", &hook.url, "");
     let mut hub = Hub::builder().config(format!("keep_log = 1\n{config}")).start().await;
@@ -112,7 +114,6 @@ async fn keep_a_folder_of_this_version() {
     hub.run(&["backup", hub.scratch().join("tenko.backup").to_str().unwrap()]).await.success();
     hub.stop().await;
     fs::create_dir_all(kept()).unwrap();
-    let archive = kept().join(concat!(env!("CARGO_PKG_VERSION"), ".tar.gz"));
     let flags = ["-cz", "--owner=0", "--group=0", "--numeric-owner"];
     tar(&flags, &archive, hub.scratch(), &["data", "answers.json", "tenko.backup"]).await;
 }

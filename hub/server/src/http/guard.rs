@@ -30,7 +30,7 @@ impl Right {
     fn allows(self, method: &Method, path: &str) -> Result<(), &'static str> {
         // Grafana sends its queries as forms.
         let reads = method.is_safe() || path.starts_with("/api/v1/");
-        let sends = method == Method::POST && matches!(path, "/v1/events" | "/v1/logs" | "/v1/traces");
+        let sends = method == Method::POST && matches!(path, "/v1/events" | "/v1/logs" | "/v1/traces" | "/v1/metrics");
         match self {
             Self::Read if !reads => Err("the read token cannot change anything"),
             Self::Write if !sends => Err("the write token only sends events"),

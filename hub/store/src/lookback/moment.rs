@@ -20,6 +20,13 @@ impl<'de> Deserialize<'de> for When {
     }
 }
 
+impl When {
+    /// For a field that holds the time itself.
+    pub(crate) fn optional<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Time>, D::Error> {
+        Ok(Option::<Self>::deserialize(from)?.map(|when| when.0))
+    }
+}
+
 /// For a read that wants one moment.
 pub(super) fn only(moment: Time) -> impl Fn(Time) -> Option<Time> + Copy {
     move |from| (moment >= from).then_some(moment)

@@ -28,8 +28,12 @@ pub struct EntryQuery {
     /// Only those with the fingerprint of an earlier one, or only the others.
     pub repeated: Option<bool>,
     /// Only those from this time on.
+    #[serde(deserialize_with = "crate::When::optional")]
+    #[schemars(with = "Option<crate::When>")]
     pub since: Option<Time>,
     /// Only those up to and including this time.
+    #[serde(deserialize_with = "crate::When::optional")]
+    #[schemars(with = "Option<crate::When>")]
     pub until: Option<Time>,
     /// Include large details too, as far as the page has room.
     pub whole: bool,
