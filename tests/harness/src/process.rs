@@ -11,7 +11,13 @@ use std::{
     thread,
 };
 
-use nix::{sys::signal::Signal, unistd::Pid};
+use nix::{
+    sys::{
+        signal::Signal,
+        wait::{Id, WaitPidFlag, waitid},
+    },
+    unistd::Pid,
+};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -119,6 +125,9 @@ impl Process {
     /// Freezes it, with its connections open.
     pub fn pause(&self) {
         self.signal(Signal::SIGSTOP);
+        // Until all its threads have stopped, it can still answer. With WNOWAIT, a second pause returns too.
+        let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT;
+        waitid(Id::Pid(Pid::from_raw(self.id().cast_signed())), flags).unwrap();
     }
 
     pub fn resume(&self) {
