@@ -2,6 +2,8 @@
 
 pub mod api;
 mod change;
+#[cfg(feature = "client")]
+pub mod client;
 mod event;
 pub mod export;
 mod fields;

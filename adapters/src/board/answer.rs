@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
+use tenko_schemas::client::LONGEST_ASKED_WAIT;
 
 use crate::{files::decode, loose};
 
 const WAIT_WHEN_NOT_TOLD: f64 = 60.0;
-const LONGEST_WAIT: f64 = 3600.0;
 
 /// A fetch that tells nothing about any agent.
 #[derive(Debug, PartialEq)]
@@ -34,7 +34,7 @@ struct List<'a> {
 /// The items of an answer that `read` can read. `retry_header` is its `Retry-After`.
 pub fn items<T>(
     status: u16,
-    retry_header: Option<&str>,
+    retry_header: Option<Duration>,
     body: &[u8],
     read: impl Fn(Value) -> Option<T>,
 ) -> Result<Vec<T>, Failure> {
@@ -56,14 +56,17 @@ pub fn items<T>(
     Ok(readable)
 }
 
-fn failure(status: u16, retry_header: Option<&str>, body: &str) -> Failure {
+fn failure(status: u16, retry_header: Option<Duration>, body: &str) -> Failure {
     let parsed: Option<Value> = serde_json::from_str(body).ok();
     let json = parsed.as_ref().unwrap_or(&Value::Null);
     let error = &json["error"];
     let said: Vec<_> =
         [&error["code"], &error["message"], error].iter().filter_map(|it| loose::text(it, 200)).collect();
-    let asked = [&json["retryAfter"], &error["retryAfter"], &retry_header.into()].into_iter().find_map(loose::number);
-    let wait = asked.or((status == 429).then_some(WAIT_WHEN_NOT_TOLD)).map(|seconds| seconds.min(LONGEST_WAIT));
+    let in_body = [&json["retryAfter"], &error["retryAfter"]].into_iter().find_map(loose::number);
+    let asked = in_body.or(retry_header.map(|wait| wait.as_secs_f64()));
+    let wait = asked
+        .or((status == 429).then_some(WAIT_WHEN_NOT_TOLD))
+        .map(|seconds| seconds.min(LONGEST_ASKED_WAIT.as_secs_f64()));
     let meaning = match status {
         200..300 if body.is_empty() => " with an empty body".to_owned(),
         200..300 if parsed.is_none() => " with a body that is not JSON".to_owned(),
@@ -82,7 +85,7 @@ mod tests {
     use super::*;
     use crate::board::row::Row;
 
-    fn rows(status: u16, header: Option<&str>, body: &str) -> Result<usize, Failure> {
+    fn rows(status: u16, header: Option<Duration>, body: &str) -> Result<usize, Failure> {
         items(status, header, body.as_bytes(), |row| Row::read(&row)).map(|rows| rows.len())
     }
 
@@ -121,7 +124,7 @@ mod tests {
         for (header, body, seconds) in [
             (None, r#"{"retryAfter":7}"#, 7),
             (None, r#"{"error":{"retryAfter":"8"}}"#, 8),
-            (Some("9"), "", 9),
+            (Some(Duration::from_secs(9)), "", 9),
             (None, "", 60),
             (None, r#"{"retryAfter":1e300}"#, 3600),
         ] {

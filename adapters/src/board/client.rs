@@ -6,8 +6,8 @@ use anyhow::{Context, anyhow, bail, ensure};
 use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::header::{self, HeaderValue};
 use serde_json::Value;
-use tenko_schemas::Time;
-use url::{Host, Url};
+use tenko_schemas::{Time, client};
+use url::Url;
 
 use super::answer::{self, Failure};
 use crate::files::decode;
@@ -38,21 +38,13 @@ impl Client {
             "--board-url takes no user, password or query; the token goes in {TOKEN_VARIABLE} or --board-token-file"
         );
         let agent = HeaderValue::from_str(agent.trim()).context("--board-agent cannot be sent in a header")?;
-        // A redirect's target would get the request's headers.
-        let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(TIMEOUT);
-        if is_loopback(&base) {
-            http = http.no_proxy();
-        }
-        if base.scheme() == "http" {
-            http = http.tls_certs_only([]);
-        }
-        let client = Self { http: http.build()?, base, agent, token_file, skew: 0 };
+        let client = Self { http: client::builder(&base).timeout(TIMEOUT).build()?, base, agent, token_file, skew: 0 };
         client.token()?;
         Ok(client)
     }
 
     pub fn is_in_the_clear(&self) -> bool {
-        self.base.scheme() == "http" && !is_loopback(&self.base)
+        self.base.scheme() == "http" && !client::is_this_machine(&self.base)
     }
 
     /// The time by the board's clock, which stamped `lastSeen`.
@@ -68,24 +60,29 @@ impl Client {
         read: impl Fn(Value) -> Option<T>,
     ) -> Result<Vec<T>, Failure> {
         let items = match self.fetch(route, query).await {
-            Ok((status, retry_after, body)) => answer::items(status, retry_after.as_deref(), &body, read),
+            Ok((status, retry_after, body)) => answer::items(status, retry_after, &body, read),
             Err(cause) => Err(format!("failed: {cause:#}").into()),
         };
         items.map_err(|failure| Failure { reason: format!("GET {route} {}", failure.reason), ..failure })
     }
 
-    async fn fetch(&mut self, route: &str, query: &[(&str, String)]) -> anyhow::Result<(u16, Option<String>, Vec<u8>)> {
+    async fn fetch(
+        &mut self,
+        route: &str,
+        query: &[(&str, String)],
+    ) -> anyhow::Result<(u16, Option<Duration>, Vec<u8>)> {
         let (token, mut url) = (self.token()?, self.base.clone());
         url.set_path(&[self.base.path().trim_end_matches('/').trim_end_matches("/api/v2"), route].concat());
         let request = self.http.get(url).query(query).bearer_auth(&token).header("D2-Agent", &self.agent);
-        let plainly = |cause: reqwest::Error| anyhow!("{}", anyhow::Error::from(cause.without_url()).root_cause());
+        let plainly = |error| anyhow!(client::cause_of(error));
         let mut response = request.send().await.map_err(plainly)?;
-        let header = |name| response.headers().get(name)?.to_str().ok();
-        if let Some(date) = header(header::DATE).and_then(|date| DateTimeParser::new().parse_timestamp(date).ok()) {
+        let date =
+            response.headers().get(header::DATE).and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
+        if let Some(date) = date {
             let skew = date.as_millisecond() - Time::now().0;
             self.skew = if skew.abs() > SKEW { skew } else { 0 };
         }
-        let (retry_after, mut body) = (header(header::RETRY_AFTER).map(str::to_owned), Vec::new());
+        let (retry_after, mut body) = (client::retry_after(response.headers(), self.now()), Vec::new());
         while let Some(chunk) = response.chunk().await.map_err(plainly)? {
             ensure!(body.len() + chunk.len() <= ANSWER_BYTES, "the answer is over {} MiB", ANSWER_BYTES >> 20);
             body.extend_from_slice(&chunk);
@@ -124,14 +121,6 @@ fn hide(token: &str, body: &mut [u8]) {
         for start in memchr::memmem::find_iter(body, token).collect::<Vec<_>>() {
             body[start..start + token.len()].fill(b'*');
         }
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
     }
 }
 

@@ -18,7 +18,7 @@ use std::{
 use anyhow::ensure;
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
-use tenko_schemas::{Seconds, Time};
+use tenko_schemas::{Seconds, Time, client};
 use tokio::task::spawn_blocking;
 
 use self::{fleet::Fleet, sight::Probe, translate::Rules};
@@ -28,6 +28,7 @@ const CHECKPOINT_VERSION: u32 = 1;
 /// Half of the supervisor's own pace, so that no sleep passes unseen.
 const POLL: Seconds = Seconds(5.0);
 const WAKE_TIMEOUT: Seconds = Seconds(30.0);
+const THIS_MACHINE: &str = "http://127.0.0.1";
 const PROBE_TIMEOUT: Duration = Duration::from_secs(4);
 const PROBES_AT_ONCE: usize = 128;
 const ANSWER_BYTES: usize = 1024 * 1024;
@@ -67,12 +68,9 @@ impl Settings {
 }
 
 pub async fn watch(settings: &Settings, shell: &mut Shell) -> anyhow::Result<Infallible> {
-    let http = reqwest::Client::builder()
-        .no_proxy()
-        .redirect(reqwest::redirect::Policy::none())
+    let http = client::builder(&THIS_MACHINE.parse()?)
         // Only a new connection shows whether the port is still open.
         .pool_max_idle_per_host(0)
-        .tls_certs_only([])
         .timeout(PROBE_TIMEOUT)
         .build()?;
     let fleet = shell.checkpoint(CHECKPOINT_VERSION).unwrap_or_default();
@@ -121,7 +119,7 @@ impl Watcher<'_> {
     }
 
     async fn ask(&self, port: u16) -> reqwest::Result<Probe> {
-        let mut response = self.http.get(format!("http://127.0.0.1:{port}/health")).send().await?.error_for_status()?;
+        let mut response = self.http.get(format!("{THIS_MACHINE}:{port}/health")).send().await?.error_for_status()?;
         let mut body = Vec::new();
         while body.len() < ANSWER_BYTES
             && let Some(chunk) = response.chunk().await?

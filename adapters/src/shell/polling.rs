@@ -2,13 +2,13 @@
 
 use std::{convert::Infallible, time::Duration};
 
+use tenko_schemas::client::LONGEST_ASKED_WAIT;
 use tokio::time::{Instant, sleep_until};
 
 use super::Shell;
 
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
-const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(3600);
 
 /// A system that is read in rounds.
 pub trait Polled {

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use anyhow::{Context, anyhow, ensure};
 use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
-use tenko_schemas::{Change, Finding, Health, Time, check_source_name};
+use tenko_schemas::{Change, Finding, Health, Time, check_source_name, client};
 use url::Url;
 
 use crate::{
@@ -89,7 +89,7 @@ impl Receiver {
     /// Whether its server answers at all. The request is for the root, so that it can be taken for no message.
     pub async fn probe(&self) -> anyhow::Result<()> {
         let answer = self.http.head(self.url.origin().ascii_serialization()).send().await;
-        answer.map(drop).map_err(|cause| anyhow!(Failure::from(anyhow::Error::from(cause.without_url())).cause))
+        answer.map(drop).map_err(|cause| anyhow!(client::cause_of(cause)))
     }
 
     /// Sends one message that says it is a test, whatever the filter.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
-use tenko_schemas::{Change, Health, Time, clip, printable, spoken_duration, subjects::token};
+use tenko_schemas::{Change, Health, Time, client, clip, printable, spoken_duration, subjects::token};
 use url::Url;
 
 use crate::notification::{News, Notice, Notification};
@@ -22,7 +22,7 @@ impl Links {
         let advice = "public_url takes the address at which people open the hub, such as https://tenko.example.org";
         let url = Url::parse(public_url.trim()).context(advice)?;
         ensure!(matches!(url.scheme(), "http" | "https"), advice);
-        Ok(Self(url.origin().ascii_serialization() + url.path().trim_end_matches('/')))
+        Ok(Self(client::base_of(&url)))
     }
 
     pub(crate) fn home(&self) -> String {

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
+use reqwest::{ClientBuilder, Method, RequestBuilder, Response, StatusCode, header};
 use serde::{Serialize, de::DeserializeOwned};
-use tenko_schemas::{api, clip};
-use url::{Host, Url};
+use tenko_schemas::{api, client, clip};
+use url::Url;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than the hub's wait for `min_seq`, and than the pause between a stream's keep-alives.
@@ -29,14 +29,14 @@ pub struct HubArgs {
 
 impl HubArgs {
     pub fn client(&self) -> anyhow::Result<Client> {
-        self.client_from(reqwest::Client::builder().read_timeout(READ_TIMEOUT))
+        self.client_with(|http| http.read_timeout(READ_TIMEOUT))
     }
 
     pub fn client_with_no_timeout(&self) -> anyhow::Result<Client> {
-        self.client_from(reqwest::Client::builder())
+        self.client_with(|http| http)
     }
 
-    fn client_from(&self, http: reqwest::ClientBuilder) -> anyhow::Result<Client> {
+    fn client_with(&self, adjust: fn(ClientBuilder) -> ClientBuilder) -> anyhow::Result<Client> {
         let base = parse_url(&self.url)?;
         let mut headers = header::HeaderMap::new();
         if let Some(token) = &self.token {
@@ -45,18 +45,7 @@ impl HubArgs {
             bearer.set_sensitive(true);
             headers.insert(header::AUTHORIZATION, bearer);
         }
-        let mut http = http
-            .default_headers(headers)
-            .connect_timeout(CONNECT_TIMEOUT)
-            // Following one would turn a POST into a GET.
-            .redirect(reqwest::redirect::Policy::none());
-        if is_this_machine(&base) {
-            http = http.no_proxy();
-        }
-        if base.scheme() == "http" {
-            // Loading the system's certificates takes longer than most commands do.
-            http = http.tls_certs_only([]);
-        }
+        let http = adjust(client::builder(&base)).default_headers(headers).connect_timeout(CONNECT_TIMEOUT);
         Ok(Client { http: http.build().context("cannot set up an HTTP client")?, base })
     }
 }
@@ -68,15 +57,6 @@ fn parse_url(typed: &str) -> anyhow::Result<Url> {
     let url = url.context(advice)?;
     ensure!(matches!(url.scheme(), "http" | "https"), "{advice}, and not a {}:// one", url.scheme());
     Ok(url)
-}
-
-fn is_this_machine(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-        None => false,
-    }
 }
 
 /// An answer that is not a success. Callers that care about the status downcast to it.
@@ -103,7 +83,7 @@ pub struct Client {
 impl Client {
     /// The hub's address with no password, for messages.
     pub fn address(&self) -> String {
-        self.base.origin().ascii_serialization() + self.base.path().trim_end_matches('/')
+        client::base_of(&self.base)
     }
 
     /// `path` begins with a slash. Names in it go through `subjects::token`.
@@ -163,11 +143,10 @@ impl Client {
     }
 
     pub fn away(&self, cause: reqwest::Error) -> anyhow::Error {
-        let cause = anyhow::Error::from(cause.without_url());
         anyhow!(
             "no hub answers at {} ({}); start one with `tenko serve`, or name yours with --url",
             self.address(),
-            cause.root_cause()
+            client::cause_of(cause)
         )
     }
 }
