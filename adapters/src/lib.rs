@@ -11,10 +11,11 @@ pub mod command;
 mod findings;
 pub mod instar;
 pub mod irc;
+mod json;
 mod loose;
 pub mod nats;
 pub mod otlp;
-mod settings;
+
 pub mod shell;
 
 pub use adapter::Adapter;

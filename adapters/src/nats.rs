@@ -6,7 +6,10 @@ use anyhow::{Context, anyhow, bail, ensure};
 use async_nats::{Client, ConnectError, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Deserializer};
-use tenko_schemas::printable;
+use tenko_schemas::{
+    printable,
+    saved::{decode, one_or_several},
+};
 
 /// Where `tenko serve` runs its own server.
 pub const DEFAULT_URL: &str = "nats://127.0.0.1:7421";
@@ -67,7 +70,7 @@ pub struct Settings {
 }
 
 fn urls<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Secret>, D::Error> {
-    Ok(Some(Secret(crate::settings::one_or_several(from)?.join(","))))
+    Ok(Some(Secret(one_or_several::<_, String>(from)?.join(","))))
 }
 
 impl Settings {
@@ -189,8 +192,8 @@ impl Failure {
 
 /// A file's text, without the BOM and the line ends that an editor may have given it.
 async fn read(path: &PathBuf) -> anyhow::Result<String> {
-    let text = tokio::fs::read_to_string(path).await.with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    let saved = tokio::fs::read(path).await.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(decode(&saved).replace("\r\n", "\n"))
 }
 
 fn without_login(server: &ServerAddr) -> ServerAddr {

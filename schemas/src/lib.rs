@@ -16,6 +16,7 @@ mod policy;
 pub mod record;
 pub mod report;
 pub mod runs;
+pub mod saved;
 pub mod subjects;
 mod text;
 mod time;

@@ -7,11 +7,11 @@ use serde_json::value::RawValue;
 use tenko_schemas::{Event, Kind, Text, Time, limits, runs::ResponsePart};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128_with_seed};
 
-use super::{
+use super::project::{GLOBAL, Project, dated, name, prose, work_of};
+use crate::{
+    files::{lenient_time, parse_json},
     json::tidy,
-    project::{GLOBAL, Project, dated, name, prose, work_of},
 };
-use crate::files::{lenient_time, parse_json};
 
 #[derive(Deserialize)]
 struct Ledger<'a> {

@@ -7,7 +7,6 @@ mod feature;
 mod findings;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
-pub(crate) mod json;
 mod lease;
 mod ledger;
 mod project;

@@ -8,10 +8,12 @@ use tenko_schemas::{Event, Kind, Seconds, Text, Time, clip, limits};
 
 use super::{
     agents::worker_status,
-    json::tidy,
     project::{Failure, GLOBAL, Options, Project, Turn, Worker, dated, entry, name, prose, work_of},
 };
-use crate::files::{self, parse_json, read_time};
+use crate::{
+    files::{self, parse_json, read_time},
+    json::tidy,
+};
 
 const STDERR_BYTES: usize = 4 * 1024;
 /// A longer field of a line is kept as the start of its text.

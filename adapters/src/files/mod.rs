@@ -10,12 +10,13 @@ mod snapshots;
 mod tail;
 #[cfg(test)]
 mod tests;
-mod text;
 mod watch;
 
 pub use dates::{lenient_time, read_time};
 pub use folder::{Stamp, is_scratch, list};
 pub use snapshots::{FILE_BYTES, Reading, Snapshots};
 pub use tail::{EVENTS_PER_LINE, LINE_BYTES, Line, Progress, Tails};
-pub use text::{decode, parse_json};
+pub use tenko_schemas::saved::decode;
 pub use watch::{Hint, Watch};
+
+pub use crate::json::parse_json;

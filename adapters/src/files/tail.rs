@@ -12,10 +12,10 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
-use tenko_schemas::{Time, clip, printable};
+use tenko_schemas::{Time, clip, printable, saved::without_bom};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Stamp, decode, folder::open, parse_json, text::BOM};
+use super::{Stamp, decode, folder::open, parse_json};
 
 pub const LINE_BYTES: usize = 16 << 20;
 /// A line's events take the positions from [`Line::position`] up to one less than this above it.
@@ -258,7 +258,7 @@ fn read_chunk(
 }
 
 fn trimmed(line: &[u8]) -> &[u8] {
-    line.strip_prefix(BOM).unwrap_or(line).trim_ascii()
+    without_bom(line).trim_ascii()
 }
 
 fn proof(file: &File, offset: u64) -> io::Result<u64> {

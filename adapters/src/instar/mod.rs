@@ -40,7 +40,7 @@ const ANSWER_BYTES: usize = 1024 * 1024;
 pub struct Settings {
     /// Project folders, or patterns such as '~/agents/*'. A quoted pattern also finds folders made later
     #[arg(long, value_name = "DIR", required = true, num_args = 1..)]
-    #[serde(deserialize_with = "crate::settings::one_or_several")]
+    #[serde(deserialize_with = "tenko_schemas::saved::one_or_several")]
     pub root: Vec<String>,
     /// How long a wake may be asked for and not begin before it is hung
     #[arg(long, value_name = "DURATION", default_value_t = WAKE_TIMEOUT)]

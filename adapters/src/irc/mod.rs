@@ -37,7 +37,7 @@ const POLL: Seconds = Seconds(1.0);
 pub struct Settings {
     /// The server, or several of one mesh with commas between
     #[arg(long, value_name = "HOST:PORT", required = true, value_delimiter = ',')]
-    #[serde(deserialize_with = "crate::settings::one_or_several")]
+    #[serde(deserialize_with = "tenko_schemas::saved::one_or_several")]
     pub server: Vec<String>,
     /// How often a busy resident beats
     #[arg(long, value_name = "SECONDS", default_value_t = EVERY)]

@@ -3,7 +3,7 @@
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use serde_json::Value;
 
-use crate::aop::json::tidy;
+use crate::json::tidy;
 
 /// Never read here, and spelled in several ways: an empty list has no `values`, and an enum may be its name.
 const UNREAD: [&str; 5] = ["arrayValue", "kvlistValue", "severityNumber", "kind", "flags"];

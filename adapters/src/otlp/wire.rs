@@ -7,7 +7,7 @@ use opentelemetry_proto::tonic::collector::logs::v1::{ExportLogsPartialSuccess, 
 use prost::Message;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tenko_schemas::{clip, limits::BODY_BYTES};
+use tenko_schemas::{clip, limits::BODY_BYTES, saved};
 
 use super::{Rejected, Signal, repair::repair};
 
@@ -59,8 +59,7 @@ impl Encoding {
             Self::Protobuf => T::decode(body).map_err(|cause| cause.to_string()),
             // As text, it is checked for UTF-8 once and not string by string.
             Self::Json => {
-                let text = String::from_utf8_lossy(body);
-                let text = text.trim_start_matches('\u{feff}');
+                let text = &*saved::decode(body);
                 // The first fault is the one to report, as only its place is in what was sent.
                 let repaired = || serde_json::from_str(&repair(text).ok()?).ok();
                 serde_json::from_str(text).or_else(|cause| repaired().ok_or_else(|| cause.to_string()))

@@ -1,5 +1,7 @@
 //! The config file, and the flags that it can stand in for. A flag or its variable wins over the file.
 
+mod file;
+
 use std::{
     collections::HashSet,
     net::{SocketAddr, ToSocketAddrs},
@@ -8,16 +10,18 @@ use std::{
 
 use anyhow::{Context, anyhow, bail, ensure};
 use bytesize::ByteSize;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use tenko_adapters::{
     Adapter,
     nats::{self, Secret},
 };
 use tenko_alerts::{Alerts, Deadman, DeadmanConfig, Links, NotifyConfig, Receiver};
-use tenko_schemas::{Policy, Seconds, check_source_name, nearest};
+use tenko_schemas::{Policy, Seconds, check_source_name};
 use tenko_server::http::Access;
 use tenko_server::{Settings, log::LEAST_LOG_BYTES};
 use toml::{Table, Value};
+
+use self::file::{read, read_table, tables, unknown};
 
 /// The flags that say what a hub is. Each is also a key of the config.
 #[derive(Clone, Default, clap::Args, Deserialize)]
@@ -213,34 +217,6 @@ impl SourceTable {
     }
 }
 
-fn read_table(file: &Path) -> anyhow::Result<Table> {
-    let bytes = std::fs::read(file).context("cannot read the config")?;
-    let text = tenko_adapters::files::decode(&bytes);
-    let table: Table = text.parse().map_err(|cause: toml::de::Error| {
-        let before = &text[..cause.span().map_or(0, |span| span.start)];
-        anyhow!("line {}: {}", before.matches('\n').count() + 1, cause.message())
-    })?;
-    with_plain_keys(table)
-}
-
-/// A key may be spelt as its flag is, with hyphens, and in any letter case. Labels keep their own spelling.
-fn with_plain_keys(table: Table) -> anyhow::Result<Table> {
-    fn plain(value: Value) -> anyhow::Result<Value> {
-        Ok(match value {
-            Value::Table(table) => with_plain_keys(table)?.into(),
-            Value::Array(items) => items.into_iter().map(plain).collect::<Result<Vec<_>, _>>()?.into(),
-            other => other,
-        })
-    }
-    let mut respelt = Table::new();
-    for (key, value) in table {
-        let key = key.to_lowercase().replace('-', "_");
-        let value = if matches!(key.as_str(), "label" | "labels" | "headers") { value } else { plain(value)? };
-        ensure!(respelt.insert(key.clone(), value).is_none(), "`{key}` is given twice");
-    }
-    Ok(respelt)
-}
-
 fn check_keys(file: &Table) -> anyhow::Result<()> {
     let flags = <HubFlags as clap::Args>::augment_args(clap::Command::new(""));
     let flags = flags.get_arguments().map(|flag| flag.get_id().as_str()).filter(|name| *name != "config");
@@ -249,39 +225,4 @@ fn check_keys(file: &Table) -> anyhow::Result<()> {
         Some(key) => bail!(unknown("key", key, &known)),
         None => Ok(()),
     }
-}
-
-fn unknown(what: &str, typed: &str, known: &[&str]) -> String {
-    match nearest(typed, known.iter().copied()) {
-        Some(meant) => format!("unknown {what} `{typed}`; did you mean `{meant}`?"),
-        None => format!("unknown {what} `{typed}`; the choices are {}", known.join(", ")),
-    }
-}
-
-/// The `[[name]]` tables of the file, each through `read`.
-fn tables<T>(file: &mut Table, name: &str, read: impl Fn(Value) -> anyhow::Result<T>) -> anyhow::Result<Vec<T>> {
-    let Value::Array(tables) = file.remove(name).unwrap_or(Value::Array(Vec::new())) else {
-        bail!("write each {name} as a [[{name}]] table, with two brackets");
-    };
-    tables
-        .into_iter()
-        .zip(1..)
-        .map(|(table, number)| read(table).with_context(|| format!("[[{name}]] {number}")))
-        .collect()
-}
-
-fn read<T: DeserializeOwned>(value: Value) -> anyhow::Result<T> {
-    value.try_into().map_err(|cause: toml::de::Error| {
-        // serde quotes the unknown word first, and then those that it knows.
-        let quoted: Vec<&str> = cause.message().split('`').skip(1).step_by(2).collect();
-        match (cause.message().split_once(" `"), quoted.split_first()) {
-            (Some(("unknown field", _)), Some((typed, known))) => anyhow!(unknown("key", typed, known)),
-            (Some(("unknown variant", _)), Some((typed, known))) => anyhow!(unknown("value", typed, known)),
-            // It may be a secret, so it is not repeated.
-            (Some(_), Some(_)) if cause.message().ends_with("expected a string") => {
-                anyhow!(cause.to_string().replace(cause.message(), "text needs quotes around it"))
-            }
-            _ => anyhow!("{cause}"),
-        }
-    })
 }

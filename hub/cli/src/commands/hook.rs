@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use tenko_adapters::claude_code::{Call, Origin, Session};
-use tenko_schemas::Time;
+use tenko_schemas::{Time, saved::decode};
 
 use self::memory::Memory;
 use crate::{client::HubArgs, outbox::Outbox, runtime, terminal};
@@ -62,13 +62,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn serve(Args { tool: Tool::ClaudeCode, token_file, watch_session, mut hub, .. }: Args) -> anyhow::Result<()> {
     // With a token file missing, the events still wait in the outbox.
-    hub.token = token_file.and_then(|file| fs::read_to_string(file).ok()).or(hub.token);
-    let input = if watch_session.is_none() { read_input()? } else { String::new() };
+    hub.token = token_file.and_then(|file| fs::read(file).ok()).map(|saved| decode(&saved).into_owned()).or(hub.token);
+    let input = if watch_session.is_none() { read_input()? } else { Vec::new() };
     let client = hub.client()?;
     let (address, outbox) = (client.address(), Outbox::new(client));
     if let Some(session) = watch_session {
         return watcher::watch(&Memory::of(&address, &session)?, &outbox).await;
     }
+    let input = decode(&input);
     let call = Call::parse(&input)?;
     let origin = origin(&call);
     // With nowhere to remember the session, each call is taken as its first.
@@ -91,11 +92,11 @@ async fn serve(Args { tool: Tool::ClaudeCode, token_file, watch_session, mut hub
     delivered.and(remembered.context("cannot remember the session"))
 }
 
-fn read_input() -> anyhow::Result<String> {
+fn read_input() -> anyhow::Result<Vec<u8>> {
     ensure!(!io::stdin().is_terminal(), "this reads a hook call on standard input; see `tenko connect claude-code`");
     let mut input = Vec::new();
     io::stdin().take(INPUT_BYTES).read_to_end(&mut input)?;
-    Ok(String::from_utf8(input).unwrap_or_else(|broken| String::from_utf8_lossy(broken.as_bytes()).into_owned()))
+    Ok(input)
 }
 
 fn origin(call: &Call) -> Origin {

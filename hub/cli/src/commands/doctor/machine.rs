@@ -5,7 +5,7 @@ use std::{os::unix::fs::PermissionsExt, path::Path, time::Duration};
 use anyhow::{Context, ensure};
 use indicatif::HumanBytes;
 use nix::unistd::{AccessFlags, access};
-use tenko_schemas::api;
+use tenko_schemas::{api, saved::decode};
 use tenko_server::disk;
 use tokio::time::timeout;
 
@@ -37,7 +37,7 @@ fn shows_a_secret(file: &Path) -> bool {
         !key.starts_with('#') && ["token", "password", "secret"].iter().any(|word| key.ends_with(word))
     };
     file.metadata().is_ok_and(|file| file.permissions().mode() & 0o004 != 0)
-        && std::fs::read(file).is_ok_and(|text| tenko_adapters::files::decode(&text).lines().any(is_secret))
+        && std::fs::read(file).is_ok_and(|text| decode(&text).lines().any(is_secret))
 }
 
 pub fn disk(report: &mut Report, flags: &HubFlags) {

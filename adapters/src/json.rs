@@ -1,4 +1,15 @@
-//! JSON text that is passed on without being rebuilt.
+//! JSON text as other programs write it.
+
+use serde::Deserialize;
+
+/// Parses a JSON object, with the error in the form that the readers of files want.
+pub fn parse_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
+    // serde would also fill a struct from an array, by position.
+    if !text.trim_start().starts_with('{') {
+        return Err("not a JSON object".to_owned());
+    }
+    serde_json::from_str(text).map_err(|cause| cause.to_string())
+}
 
 /// Valid JSON without its white space. Half a surrogate pair, which JavaScript leaves when it cuts a string and
 /// which many readers refuse, becomes U+FFFD.

@@ -1,0 +1,71 @@
+//! Reading TOML as people write it, with errors that say what was meant.
+
+use std::path::Path;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use serde::de::DeserializeOwned;
+use tenko_schemas::{nearest, saved::decode};
+use toml::{Table, Value};
+
+pub fn read_table(file: &Path) -> anyhow::Result<Table> {
+    let bytes = std::fs::read(file).context("cannot read the config")?;
+    let text = decode(&bytes);
+    let table: Table = text.parse().map_err(|cause: toml::de::Error| {
+        let before = &text[..cause.span().map_or(0, |span| span.start)];
+        anyhow!("line {}: {}", before.matches('\n').count() + 1, cause.message())
+    })?;
+    with_plain_keys(table)
+}
+
+/// A key may be spelt as its flag is, with hyphens, and in any letter case. Labels keep their own spelling.
+fn with_plain_keys(table: Table) -> anyhow::Result<Table> {
+    fn plain(value: Value) -> anyhow::Result<Value> {
+        Ok(match value {
+            Value::Table(table) => with_plain_keys(table)?.into(),
+            Value::Array(items) => items.into_iter().map(plain).collect::<Result<Vec<_>, _>>()?.into(),
+            other => other,
+        })
+    }
+    let mut respelt = Table::new();
+    for (key, value) in table {
+        let key = key.to_lowercase().replace('-', "_");
+        let value = if matches!(key.as_str(), "label" | "labels" | "headers") { value } else { plain(value)? };
+        ensure!(respelt.insert(key.clone(), value).is_none(), "`{key}` is given twice");
+    }
+    Ok(respelt)
+}
+
+pub fn unknown(what: &str, typed: &str, known: &[&str]) -> String {
+    match nearest(typed, known.iter().copied()) {
+        Some(meant) => format!("unknown {what} `{typed}`; did you mean `{meant}`?"),
+        None => format!("unknown {what} `{typed}`; the choices are {}", known.join(", ")),
+    }
+}
+
+/// The `[[name]]` tables of the file, each through `read`.
+pub fn tables<T>(file: &mut Table, name: &str, read: impl Fn(Value) -> anyhow::Result<T>) -> anyhow::Result<Vec<T>> {
+    let Value::Array(tables) = file.remove(name).unwrap_or(Value::Array(Vec::new())) else {
+        bail!("write each {name} as a [[{name}]] table, with two brackets");
+    };
+    tables
+        .into_iter()
+        .zip(1..)
+        .map(|(table, number)| read(table).with_context(|| format!("[[{name}]] {number}")))
+        .collect()
+}
+
+pub fn read<T: DeserializeOwned>(value: Value) -> anyhow::Result<T> {
+    value.try_into().map_err(|cause: toml::de::Error| {
+        // serde quotes the unknown word first, and then those that it knows.
+        let quoted: Vec<&str> = cause.message().split('`').skip(1).step_by(2).collect();
+        match (cause.message().split_once(" `"), quoted.split_first()) {
+            (Some(("unknown field", _)), Some((typed, known))) => anyhow!(unknown("key", typed, known)),
+            (Some(("unknown variant", _)), Some((typed, known))) => anyhow!(unknown("value", typed, known)),
+            // It may be a secret, so it is not repeated.
+            (Some(_), Some(_)) if cause.message().ends_with("expected a string") => {
+                anyhow!(cause.to_string().replace(cause.message(), "text needs quotes around it"))
+            }
+            _ => anyhow!("{cause}"),
+        }
+    })
+}
