@@ -13,6 +13,7 @@ pub mod instar;
 pub mod irc;
 mod json;
 mod loose;
+pub mod machine;
 pub mod nats;
 pub mod otlp;
 

@@ -65,7 +65,7 @@ pub fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// Does not wait for a writer, should a pipe have taken the file's place.
-pub(super) fn open(path: &Path) -> io::Result<Option<File>> {
+pub(crate) fn open(path: &Path) -> io::Result<Option<File>> {
     unless_missing(OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path))
 }
 

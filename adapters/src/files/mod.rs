@@ -13,6 +13,7 @@ mod tests;
 mod watch;
 
 pub use dates::{lenient_time, read_time};
+pub(crate) use folder::open;
 pub use folder::{Stamp, is_scratch, list};
 pub use snapshots::{FILE_BYTES, Reading, Snapshots};
 pub use tail::{EVENTS_PER_LINE, LINE_BYTES, Line, Progress, Tails};

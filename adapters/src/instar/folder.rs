@@ -1,18 +1,18 @@
 //! Reads a project's `.instar/` folder. It opens files for reading only, and leaves each where it is.
 
 use std::{
-    fs::OpenOptions,
-    io::{self, ErrorKind, Read},
-    os::unix::fs::OpenOptionsExt,
+    io::{self, Read},
     path::Path,
 };
 
-use nix::{errno::Errno, fcntl::OFlag, sys::signal::kill, unistd::Pid};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::sight::Files;
-use crate::{files::decode, loose};
+use crate::{
+    files::{decode, open},
+    loose, machine,
+};
 
 const CONFIG: &str = ".instar/config.json";
 pub const DECISIONS: &str = ".instar/logs/agent-sleep-events.jsonl";
@@ -65,23 +65,17 @@ pub fn files(root: &Path) -> Result<Files, String> {
         planned_exit: json(".instar/state/planned-exit-marker.json")?,
         restart_count: json(".instar/state/restart-version-count.json")?,
         held_messages: read(root, ".instar/lifeline-queue.json")?.map_or(Some(0), count),
-        // With no signal, `kill` only asks whether the process exists.
-        dead_lifeline: lifeline.filter(|pid| *pid > 0 && kill(Pid::from_raw(*pid), None) == Err(Errno::ESRCH)),
+        dead_lifeline: lifeline.filter(|pid| *pid > 0 && !machine::is_alive(pid.cast_unsigned())),
     })
 }
 
 /// `None` if there is no such file.
 fn read(root: &Path, name: &str) -> Result<Option<Vec<u8>>, String> {
     let read = || {
-        // A named pipe in its place must not hold up the other projects.
-        let file = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(root.join(name))?;
+        let Some(file) = open(&root.join(name))? else { return Ok(None) };
         let mut bytes = Vec::with_capacity(4096);
         file.take(FILE_BYTES + 1).read_to_end(&mut bytes)?;
-        if bytes.len() as u64 > FILE_BYTES { Err(io::Error::other("it is over 16 MiB")) } else { Ok(bytes) }
+        if bytes.len() as u64 > FILE_BYTES { Err(io::Error::other("it is over 16 MiB")) } else { Ok(Some(bytes)) }
     };
-    match read() {
-        Ok(bytes) => Ok(Some(bytes)),
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
-        Err(cause) => Err(format!("cannot read {name}: {cause}")),
-    }
+    read().map_err(|cause| format!("cannot read {name}: {cause}"))
 }

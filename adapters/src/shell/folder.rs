@@ -1,15 +1,16 @@
 //! A source's data folder: its lock and its checkpoint.
 
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
+    fs::{self, File},
     io::{self, Write},
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
+
+use crate::machine;
 
 const CHECKPOINT: &str = "checkpoint.json";
 /// How the name of a file begins until it is whole.
@@ -23,15 +24,10 @@ pub(super) struct Folder {
 impl Folder {
     pub fn lock(path: &Path) -> anyhow::Result<Self> {
         let unusable = || format!("cannot use the folder {}; name another with --data", path.display());
-        DirBuilder::new().recursive(true).mode(0o700).create(path.join("spool")).with_context(unusable)?;
-        let lock = File::create(path.join("lock")).with_context(unusable)?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                bail!("another adapter is using {}; stop it, or give this one another name", path.display())
-            }
-            locked => locked.with_context(unusable)?,
-        }
-        let folder = Self { path: path.to_owned(), _lock: lock };
+        machine::make_private_folder(&path.join("spool")).with_context(unusable)?;
+        let lock = File::create(path.join("lock")).and_then(machine::try_lock).with_context(unusable)?;
+        let in_use = || format!("another adapter is using {}; stop it, or give this one another name", path.display());
+        let folder = Self { path: path.to_owned(), _lock: lock.with_context(in_use)? };
         for entry in fs::read_dir(path)?.chain(fs::read_dir(folder.spool())?).flatten() {
             if entry.file_name().to_string_lossy().starts_with(UNFINISHED) {
                 fs::remove_file(entry.path()).with_context(unusable)?;
@@ -57,15 +53,13 @@ impl Folder {
     }
 }
 
-/// Writes a file so that, after a crash or a power cut, it is either as it was or whole.
+/// Writes a file whole or not at all.
 pub(super) async fn replace(folder: &Path, name: &str, bytes: Vec<u8>) -> anyhow::Result<()> {
     let (parent, path) = (folder.to_owned(), folder.join(name));
     let write = move || {
         let mut file = tempfile::NamedTempFile::with_prefix_in(UNFINISHED, &parent)?;
         file.as_file_mut().write_all(&bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(parent)?.sync_all()
+        machine::put_in_place(file, &path)
     };
     tokio::task::spawn_blocking(write).await?.with_context(|| format!("cannot write in {}", folder.display()))
 }

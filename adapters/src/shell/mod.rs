@@ -83,7 +83,7 @@ impl Shell {
         let run = format!("{:032x}", fastrand::u128(..));
         Self {
             source: source.to_owned(),
-            via: clip(&gethostname::gethostname().to_string_lossy(), limits::NAME_BYTES).to_owned(),
+            via: clip(&crate::machine::host_name(), limits::NAME_BYTES).to_owned(),
             every,
             position: 0,
             batch: Batch::new(&run),

@@ -12,7 +12,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use bytesize::ByteSize;
 use serde::Deserialize;
 use tenko_adapters::{
-    Adapter,
+    Adapter, machine,
     nats::{self, Secret},
 };
 use tenko_alerts::{Alerts, Deadman, DeadmanConfig, Links, NotifyConfig, Receiver};
@@ -129,7 +129,7 @@ impl Config {
     /// For a hub at `address`. Only now are secrets read, so that other commands work without them.
     pub fn alerts(&self, address: SocketAddr) -> anyhow::Result<Alerts> {
         let own_url = || match address.ip().is_unspecified() {
-            true => format!("http://{}:{}", gethostname::gethostname().display(), address.port()),
+            true => format!("http://{}:{}", machine::host_name(), address.port()),
             false => format!("http://{address}"),
         };
         let links = Links::new(&self.flags.public_url.clone().unwrap_or_else(own_url))?;

@@ -1,12 +1,13 @@
 //! The hub's data folder: private to its user, and held by one process.
 
 use std::{
-    fs::{self, DirBuilder, File, Permissions, TryLockError},
-    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+    fs::{self, File, Permissions},
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::Path,
 };
 
 use anyhow::{Context, bail, ensure};
+use tenko_adapters::machine;
 
 const PRIVATE: u32 = 0o700;
 /// Set on folders such as /tmp, which are everyone's.
@@ -29,16 +30,11 @@ pub fn check_owner(folder: &Path) -> anyhow::Result<()> {
 /// `None` if a hub has it.
 pub fn try_lock(folder: &Path) -> anyhow::Result<Option<File>> {
     let unusable = || format!("cannot use {} as the data folder; name another with --data", folder.display());
-    DirBuilder::new().recursive(true).mode(PRIVATE).create(folder).with_context(unusable)?;
+    machine::make_private_folder(folder).with_context(unusable)?;
     if unshared_mode(folder)? & 0o077 != 0 {
         fs::set_permissions(folder, Permissions::from_mode(PRIVATE)).with_context(unusable)?;
     }
-    let lock = File::create(folder.join("hub.lock")).with_context(unusable)?;
-    match lock.try_lock() {
-        Ok(()) => Ok(Some(lock)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(cause)) => Err(cause).with_context(unusable),
-    }
+    File::create(folder.join("hub.lock")).and_then(machine::try_lock).with_context(unusable)
 }
 
 /// The folder's permissions, unless it is one that all users share.

@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Context, anyhow, ensure};
 use bytesize::ByteSize;
 use reqwest::Method;
+use tenko_adapters::machine;
 
 use crate::{client::HubArgs, runtime, terminal};
 
@@ -47,9 +48,7 @@ pub fn run(Args { file, hub }: Args) -> anyhow::Result<ExitCode> {
         ensure!(tenko_store::is_snapshot(&part), "{} did not answer with a backup; check --url", client.address());
         Ok(bar.position())
     })?;
-    part.as_file().sync_all().with_context(unwritable)?;
-    part.persist(&file).with_context(unwritable)?;
-    File::open(folder)?.sync_all().with_context(unwritable)?;
+    machine::put_in_place(part, &file).with_context(unwritable)?;
     let answer = serde_json::json!({ "file": shown.to_string(), "bytes": bytes });
     terminal::report(hub.json, &answer, format_args!("Wrote {shown}, of {}", ByteSize(bytes)))
 }

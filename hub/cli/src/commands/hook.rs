@@ -11,7 +11,10 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use tenko_adapters::claude_code::{Call, Origin, Session};
+use tenko_adapters::{
+    claude_code::{Call, Origin, Session},
+    machine,
+};
 use tenko_schemas::{Time, saved::decode};
 
 use self::memory::Memory;
@@ -102,9 +105,9 @@ fn read_input() -> anyhow::Result<Vec<u8>> {
 fn origin(call: &Call) -> Origin {
     let project = env::var_os("CLAUDE_PROJECT_DIR").filter(|folder| !folder.is_empty());
     Origin {
-        host: gethostname::gethostname().to_string_lossy().into_owned(),
+        host: machine::host_name(),
         // From within a container or a sandbox the process cannot be seen, and must not be taken for dead.
-        pid: env::var("CLAUDE_PID").ok().and_then(|pid| pid.parse().ok()).filter(|pid| watcher::is_alive(*pid)),
+        pid: env::var("CLAUDE_PID").ok().and_then(|pid| pid.parse().ok()).filter(|pid| machine::is_alive(*pid)),
         root: project.map(PathBuf::from).or_else(|| call.cwd.clone()),
         parent: env::var("TENKO_PARENT").ok().filter(|parent| !parent.is_empty()),
     }

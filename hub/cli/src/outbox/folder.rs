@@ -2,12 +2,12 @@
 
 use std::{
     collections::HashSet,
-    fs::{self, DirBuilder, File, TryLockError},
+    fs::{self, File},
     io::{self, ErrorKind, Write},
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
+use tenko_adapters::machine;
 use tenko_schemas::{Event, Kind, Seconds, Time};
 
 /// Another format gets another folder, so that two versions of Tenko never misread each other.
@@ -35,7 +35,7 @@ impl Folder {
     }
 
     pub fn keep(&self, events: &[Event], now: Time) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+        machine::make_private_folder(&self.0)?;
         let mut lines = Vec::new();
         for event in events {
             write!(lines, "{} ", now.0 - event.age.map_or(0, Seconds::millis))?;
@@ -69,12 +69,7 @@ impl Folder {
 
     /// The right to send and remove parcels, until it is dropped or the process ends.
     pub fn try_lock(&self) -> io::Result<Option<File>> {
-        let folder = File::open(&self.0)?;
-        match folder.try_lock() {
-            Ok(()) => Ok(Some(folder)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(cause)) => Err(cause),
-        }
+        machine::try_lock(File::open(&self.0)?)
     }
 
     fn parcels(&self) -> io::Result<Vec<Parcel>> {

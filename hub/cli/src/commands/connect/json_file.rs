@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Value, ser::PrettyFormatter, value::RawValue};
+use tenko_adapters::machine;
 
 #[derive(Clone, Serialize)]
 #[serde(untagged)]
@@ -164,7 +165,5 @@ pub fn replace_file(path: &Path, text: &str, is_secret: bool) -> anyhow::Result<
         file.as_file().set_permissions(Permissions::from_mode(old.mode() & if is_secret { 0o700 } else { 0o777 }))?;
     }
     file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
+    Ok(machine::put_in_place(file, path)?)
 }

@@ -1,15 +1,15 @@
 //! A session between two hook calls: one small file, changed under a lock.
 
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
+    fs::{self, File, TryLockError},
     io::{self, Read},
-    os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt},
+    os::unix::fs::{FileExt, OpenOptionsExt},
     path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
 };
 
-use tenko_adapters::claude_code::Session;
+use tenko_adapters::{claude_code::Session, machine};
 
 use crate::flags;
 
@@ -27,7 +27,7 @@ pub struct Page(File);
 impl Memory {
     pub fn of(hub: &str, session: &str) -> anyhow::Result<Self> {
         let folder = flags::default_data_folder()?.join(FOLDER);
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        machine::make_private_folder(&folder)?;
         let name = xxhash_rust::xxh3::xxh3_128(format!("{hub} {session}").as_bytes());
         Ok(Self(folder.join(format!("{name:032x}.json"))))
     }
@@ -46,8 +46,7 @@ impl Memory {
 
     /// The right to be the session's watcher, unless another process has it.
     pub fn claim(&self) -> io::Result<Option<File>> {
-        let file = open_private(&self.0.with_extension("watcher"))?;
-        Ok(file.try_lock().is_ok().then_some(file))
+        machine::try_lock(open_private(&self.0.with_extension("watcher"))?)
     }
 
     /// Removes the files of every session that has long been silent.

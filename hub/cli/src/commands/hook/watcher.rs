@@ -11,8 +11,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nix::{errno::Errno, sys::signal::kill, unistd::Pid};
-use tenko_adapters::claude_code::{self, Presence, Session};
+use tenko_adapters::{
+    claude_code::{self, Presence, Session},
+    machine::is_alive,
+};
 use tenko_schemas::Time;
 
 use super::memory::Memory;
@@ -25,13 +27,6 @@ const LINGER: Duration = Duration::from_secs(600);
 /// Without Claude Code's process id, this is all that ends the watch over a session that was killed.
 const LONGEST_SILENCE_MS: i64 = 86_400_000;
 const TRANSCRIPT_TAIL_BYTES: u64 = 256 * 1024;
-
-pub fn is_alive(pid: u32) -> bool {
-    let exists = i32::try_from(pid).is_ok_and(|pid| pid > 0 && kill(Pid::from_raw(pid), None) != Err(Errno::ESRCH));
-    // A dead process exists until its parent collects it, which a container's first process may never do.
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    exists && !stat.rsplit_once(") ").is_some_and(|(_, state)| state.starts_with('Z'))
-}
 
 pub fn is_needed(session: &Session, now: Time) -> bool {
     let may_be_interrupted = !session.is_at_rest() && now.0 - session.last_hook().0 < LONGEST_SILENCE_MS;

@@ -16,7 +16,10 @@ use std::{
 
 use anyhow::{Context, anyhow};
 use nix::sys::signal::Signal;
-use tenko_adapters::command::{Ending, Run};
+use tenko_adapters::{
+    command::{Ending, Run},
+    machine,
+};
 use tenko_schemas::{Event, Seconds, State, Text, Time, limits};
 
 use self::{
@@ -161,7 +164,7 @@ impl Args {
 }
 
 fn labels(pid: Option<u32>) -> tenko_schemas::Labels<'static> {
-    let host = gethostname::gethostname().to_string_lossy().into_owned();
+    let host = machine::host_name();
     let root = std::env::current_dir().ok().map(|root| root.display().to_string());
     let labels = [("host", Some(host)), ("pid", pid.map(|pid| pid.to_string())), ("root", root)];
     labels.into_iter().filter_map(|(name, value)| Some((name, Text::clipped(&value?, limits::LABEL_BYTES)))).collect()
