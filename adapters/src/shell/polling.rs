@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tenko_schemas::client::LONGEST_ASKED_WAIT;
 use tokio::time::{Instant, sleep_until};
 
@@ -52,24 +53,25 @@ impl Shell {
     }
 }
 
-/// Waits that double, spread a little so that many adapters do not come back at once.
+/// Waits that double, spread out so that many adapters do not come back at once.
 pub struct Backoff {
-    next: Duration,
-    longest: Duration,
+    fresh: ExponentialBuilder,
+    waits: ExponentialBackoff,
 }
 
 impl Backoff {
     pub fn up_to(longest: Duration) -> Self {
-        Self { next: FIRST_WAIT, longest }
+        // Jitter makes a wait up to twice as long.
+        let doubling = ExponentialBuilder::new().with_min_delay(FIRST_WAIT).with_max_delay(longest / 2);
+        let fresh = doubling.with_jitter().without_max_times();
+        Self { fresh, waits: fresh.build() }
     }
 
     pub fn next_wait(&mut self) -> Duration {
-        let wait = self.next.min(self.longest);
-        self.next = wait * 2;
-        wait.mul_f64(1.0 - fastrand::f64() / 4.0)
+        self.waits.next().expect("the tries have no limit")
     }
 
     pub fn reset(&mut self) {
-        self.next = FIRST_WAIT;
+        self.waits = self.fresh.build();
     }
 }

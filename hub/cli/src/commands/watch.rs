@@ -2,6 +2,7 @@ use std::{io::Write, process::ExitCode, time::Duration};
 
 use anyhow::Context;
 use reqwest::{Method, Response};
+use tenko_adapters::shell::Backoff;
 use tenko_schemas::{Change, ChangeId, ChangeKind, api};
 
 use crate::{
@@ -11,7 +12,6 @@ use crate::{
     terminal::{self, Styled},
 };
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// Print changes as they happen. If the hub goes away, it waits, and misses none
@@ -65,11 +65,11 @@ async fn open(client: &Client, args: &Args, last: ChangeId) -> anyhow::Result<Re
 
 async fn reopen(client: &Client, args: &Args, last: ChangeId) -> anyhow::Result<Response> {
     let is_final = |refusal: &Refusal| refusal.status.is_client_error() && refusal.status != 429;
-    let mut pause = SHORTEST_PAUSE;
+    let mut backoff = Backoff::up_to(LONGEST_PAUSE);
     loop {
-        tokio::time::sleep(pause).await;
+        tokio::time::sleep(backoff.next_wait()).await;
         match open(client, args, last).await {
-            Err(cause) if !cause.downcast_ref().is_some_and(is_final) => pause = LONGEST_PAUSE.min(pause * 2),
+            Err(cause) if !cause.downcast_ref().is_some_and(is_final) => {}
             outcome => return outcome,
         }
     }
