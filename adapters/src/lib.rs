@@ -20,3 +20,4 @@ pub mod otlp;
 pub mod shell;
 
 pub use adapter::Adapter;
+pub use loose::labels;

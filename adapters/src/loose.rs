@@ -1,7 +1,7 @@
 //! Reads JSON whose exact shape another program decides. A field of an odd type is absent, and spoils no other.
 
 use serde_json::Value;
-use tenko_schemas::{Seconds, Text, Time, clip, limits};
+use tenko_schemas::{Labels, Seconds, Text, Time, clip, limits};
 
 use crate::files;
 
@@ -51,6 +51,12 @@ pub fn age(then: Time, now: Time) -> Seconds {
 pub fn detail(mut fields: Value) -> Option<Box<serde_json::value::RawValue>> {
     fields.as_object_mut()?.retain(|_, value| !value.is_null());
     serde_json::value::to_raw_value(&fields).ok()
+}
+
+/// The labels that have a value, each cut to the limit.
+pub fn labels<const N: usize>(labels: [(&'static str, Option<impl AsRef<str>>); N]) -> Labels<'static> {
+    let fit = |value: &str| Text::clipped(value, limits::LABEL_BYTES);
+    labels.into_iter().filter_map(|(name, value)| Some((name, fit(value?.as_ref())))).collect()
 }
 
 pub fn owned(text: Option<&str>) -> Option<Text<'static>> {

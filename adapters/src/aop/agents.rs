@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use tenko_schemas::{Event, Labels, Seconds, State, Text, Time, WaitingOn, limits};
+use tenko_schemas::{Event, Seconds, State, Time, WaitingOn};
 
 use super::{
     feature::Feature,
     lease::{Lease, RENEWAL_MS, Standing},
     project::{GLOBAL, Options, Project, Run, Turn, Worker, dated, name, prose},
 };
-use crate::findings::digest;
+use crate::{findings::digest, labels};
 
 /// A worker in the run that speaks for it: an open one, or else the latest.
 pub type Posting<'a> = (&'a str, &'a Run, &'a Worker);
@@ -68,11 +68,6 @@ impl Project {
     }
 }
 
-fn labels<const N: usize>(options: &Options, others: [(&'static str, Option<&str>); N]) -> Option<Labels<'static>> {
-    let all = others.into_iter().chain([("root", Some(&*options.root))]);
-    Some(all.filter_map(|(label, value)| Some((label, Text::clipped(value?, limits::LABEL_BYTES)))).collect())
-}
-
 /// A dead one stays `working`, so that the hub finds it hung.
 fn supervisor_status(options: &Options, lease: &Lease, now: Time) -> Event<'static> {
     let status = Event {
@@ -81,7 +76,11 @@ fn supervisor_status(options: &Options, lease: &Lease, now: Time) -> Event<'stat
         run: name(&lease.run_id),
         task: prose(&lease.features().collect::<Vec<_>>().join(", ")).filter(|task| !task.is_empty()),
         at: Some(lease.renewed()),
-        labels: labels(options, [("provider", lease.provider.as_deref()), ("model", lease.model.as_deref())]),
+        labels: Some(labels([
+            ("provider", lease.provider.as_ref()),
+            ("model", lease.model.as_ref()),
+            ("root", Some(&options.root)),
+        ])),
         ..Event::default()
     };
     if lease.standing(now) == Standing::Released {
@@ -98,7 +97,7 @@ fn feature_status(options: &Options, id: &str, feature: &Feature) -> Event<'stat
         role: name("feature"),
         native: name(&feature.status),
         at: feature.last_updated,
-        labels: labels(options, [("feature", Some(id))]),
+        labels: Some(labels([("feature", Some(id)), ("root", Some(&options.root))])),
         ..Event::default()
     };
     let waiting =
@@ -131,7 +130,7 @@ pub fn worker_status(
         task: prose(feature),
         parent: if feature == GLOBAL { supervisor.and_then(name) } else { name(feature) },
         at: Some(if worker.turn == Turn::Between { worker.seen } else { worker.turn_since }),
-        labels: labels(options, [("feature", Some(feature))]),
+        labels: Some(labels([("feature", Some(feature)), ("root", Some(&options.root))])),
         ..Event::default()
     };
     let allowed = Some(options.turn_timeout);

@@ -9,7 +9,7 @@ use super::{
     feature::{Feature, HistoryEntry},
     lease::{Lease, Registry, Standing},
 };
-use crate::findings::Findings;
+use crate::{findings::Findings, loose};
 
 /// AOP's own name for work that belongs to no feature.
 pub const GLOBAL: &str = "global";
@@ -189,5 +189,5 @@ pub fn prose(text: &str) -> Option<Text<'static>> {
 
 /// Dates an event by its evidence.
 pub fn dated(event: Event<'static>, at: Time, now: Time) -> Event<'static> {
-    Event { at: Some(at), age: Some(Seconds::from_millis((now.0 - at.0).max(0))), ..event }
+    Event { at: Some(at), age: Some(loose::age(at, now)), ..event }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
-use tenko_schemas::{Event, Kind, Seconds, Text, Time, clip, limits};
+use tenko_schemas::{Event, Kind, Text, Time, clip, limits};
 
 use super::{
     agents::worker_status,
@@ -13,6 +13,7 @@ use super::{
 use crate::{
     files::{self, parse_json, read_time},
     json::tidy,
+    loose,
 };
 
 const STDERR_BYTES: usize = 4 * 1024;
@@ -103,7 +104,7 @@ impl Project {
             event.fingerprint = worker.failure.as_ref().map(|failure| format!("{role}@{}", failure.position).into());
         }
         if effect == Effect::Ended && turn_before == Turn::Open {
-            event.took = Some(Seconds::from_millis((at.0 - began.0).clamp(0, Seconds(limits::SECONDS).millis())));
+            event.took = Some(loose::age(began, at));
         }
         // An echo is listed with its run, and stays out of the worker's timeline.
         let kind = Some(if effect == Effect::Echo { Kind::Run } else { Kind::Activity });

@@ -247,9 +247,12 @@ impl Session {
         let project = root.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy());
         let name = project.map(|project| subagent.map_or(project.to_string(), |role| format!("{project} ({role})")));
         let root = root.as_ref().map(|root| root.display().to_string());
-        let labels =
-            [("host", Some(host.clone())), ("name", name), ("pid", pid.map(|it| it.to_string())), ("root", root)];
-        labels.into_iter().filter_map(|(name, it)| Some((name, Text::clipped(&it?, limits::LABEL_BYTES)))).collect()
+        crate::labels([
+            ("host", Some(host.clone())),
+            ("name", name),
+            ("pid", pid.map(|it| it.to_string())),
+            ("root", root),
+        ])
     }
 
     fn name_of(&self, key: &str) -> String {

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{bail, ensure};
 use serde::{Deserialize, Serialize};
-use tenko_schemas::{Event, State, Text, Time, limits};
+use tenko_schemas::{Event, State, Time};
 
 use super::{
     folder::{self, Config},
@@ -122,9 +122,9 @@ impl Fleet {
             {
                 troubles.push(unreadable(key, &format!("cannot read {}: {cause}", folder::DECISIONS)));
             }
-            let labels = [("host", host), ("root", key), ("port", &config.port.to_string())];
-            let labels = labels.iter().map(|(name, value)| (*name, Text::clipped(value, limits::LABEL_BYTES)));
-            events.extend(project.look(probe, &files, labels.collect(), now, rules));
+            let labels =
+                loose::labels([("host", Some(host)), ("root", Some(key)), ("port", Some(&config.port.to_string()))]);
+            events.extend(project.look(probe, &files, labels, now, rules));
             events.extend(decisions);
             if has_answered {
                 answering.entry(config.port).or_default().push(key);

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use tenko_schemas::{Event, Seconds, State, Text, Time, clip, limits};
 
 use super::wire::{Origin, Presence, Row};
-use crate::loose::fit_name;
+use crate::loose::{fit_name, labels};
 
 /// A push that is this many seconds behind the last row is no straggler: its server's clock was set back.
 const CLOCK_STEP: f64 = 10.0;
@@ -286,7 +286,7 @@ impl Resident {
             task: task.as_deref().map(|task| Text::clipped(task, limits::TEXT_BYTES)),
             tokens_in: tokens_in.filter(|count| *count <= limits::COUNT),
             tokens_out: tokens_out.filter(|count| *count <= limits::COUNT),
-            labels: Some([("server", Text::clipped(&self.home, limits::LABEL_BYTES))].into_iter().collect()),
+            labels: Some(labels([("server", Some(&self.home))])),
             age: Some(out.now.0 - self.seen.0).filter(|age| *age > 0).map(Seconds::from_millis),
             ..Event::status(fit_name(nick.to_owned()), state)
         }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::{
     Budget, Error, Labels, NAME, Steps,
     labels::Grouping,
-    runs::{Line, Run, distinct, gaps, grouped, overlaps, presence, push, unnamed},
+    runs::{Line, Run, clash, distinct, gaps, grouped, overlaps, presence, push, unnamed},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -95,12 +95,6 @@ impl Pairing {
         self.copied.iter().flatten().for_each(|name| labels.set(name, of_one.get(name)));
         labels
     }
-}
-
-/// Sorts `runs`, and tells whether any two overlap.
-fn clash<T>(runs: &mut [Run<T>]) -> bool {
-    runs.sort_unstable_by_key(|run| run.start);
-    runs.windows(2).any(|pair| pair[0].end > pair[1].start)
 }
 
 pub fn pair(

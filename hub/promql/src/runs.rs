@@ -95,6 +95,12 @@ pub fn overlaps<'a, A: Copy, B: Copy>(
     })
 }
 
+/// Sorts `runs`, and tells whether any two overlap.
+pub fn clash<T>(runs: &mut [Run<T>]) -> bool {
+    runs.sort_unstable_by_key(|run| run.start);
+    runs.windows(2).any(|pair| pair[0].end > pair[1].start)
+}
+
 /// The steps at which any of `lines` exists, with the value 1.
 pub fn presence<'a>(lines: impl IntoIterator<Item = &'a Line>) -> Vec<Run> {
     let mut all: Vec<_> = lines.into_iter().flat_map(|line| &line.runs).map(|run| (run.start, run.end)).collect();
@@ -155,8 +161,7 @@ pub fn distinct(mut lines: Vec<Line>, budget: &Budget) -> Result<Vec<Line>, Erro
         let moved: Vec<_> = repeats.iter().flat_map(|(_, place)| std::mem::take(&mut lines[*place].runs)).collect();
         let Line { labels, runs } = &mut lines[repeats[0].0];
         runs.extend(moved);
-        runs.sort_unstable_by_key(|run| run.start);
-        if runs.windows(2).any(|pair| pair[0].end > pair[1].start) {
+        if clash(runs) {
             return Err(Error::Execution(format!("the result would hold two series with the same labels {labels}")));
         }
     }

@@ -166,8 +166,7 @@ impl Args {
 fn labels(pid: Option<u32>) -> tenko_schemas::Labels<'static> {
     let host = machine::host_name();
     let root = std::env::current_dir().ok().map(|root| root.display().to_string());
-    let labels = [("host", Some(host)), ("pid", pid.map(|pid| pid.to_string())), ("root", root)];
-    labels.into_iter().filter_map(|(name, value)| Some((name, Text::clipped(&value?, limits::LABEL_BYTES)))).collect()
+    tenko_adapters::labels([("host", Some(host)), ("pid", pid.map(|pid| pid.to_string())), ("root", root)])
 }
 
 fn ending_of(exit: ExitStatus) -> Ending {
