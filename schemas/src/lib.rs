@@ -17,6 +17,7 @@ pub mod record;
 pub mod report;
 pub mod runs;
 pub mod saved;
+pub mod shown;
 pub mod subjects;
 mod text;
 mod time;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
-use tenko_schemas::{Change, Health, Time, client, clip, printable, spoken_duration, subjects::token};
+use tenko_schemas::{Change, Health, Time, client, clip, printable, shown::agent_page, spoken_duration};
 use url::Url;
 
 use crate::notification::{News, Notice, Notification};
@@ -31,7 +31,7 @@ impl Links {
 
     pub(crate) fn page(&self, change: &Change) -> String {
         match &change.agent {
-            Some(agent) => format!("{}/agents/{}/{}", self.0, token(&change.source), token(agent)),
+            Some(agent) => format!("{}{}", self.0, agent_page(&change.source, agent)),
             None => self.home(),
         }
     }

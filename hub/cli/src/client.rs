@@ -74,6 +74,34 @@ impl std::fmt::Display for Refusal {
 
 impl std::error::Error for Refusal {}
 
+/// An answer that is one page of a list.
+pub trait Paged: DeserializeOwned {
+    type Item;
+    /// The most items that a hub puts on a page.
+    const LARGEST: usize;
+
+    /// Its items, and the cursor of the next page.
+    fn parts(&mut self) -> (&mut Vec<Self::Item>, Option<String>);
+}
+
+impl Paged for api::Agents {
+    type Item = api::Agent;
+    const LARGEST: usize = 10_000;
+
+    fn parts(&mut self) -> (&mut Vec<Self::Item>, Option<String>) {
+        (&mut self.agents, self.next.clone())
+    }
+}
+
+impl Paged for api::Timeline {
+    type Item = api::TimelineEntry;
+    const LARGEST: usize = 1000;
+
+    fn parts(&mut self) -> (&mut Vec<Self::Item>, Option<String>) {
+        (&mut self.entries, self.next.clone())
+    }
+}
+
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
@@ -101,20 +129,21 @@ impl Client {
         self.ask(self.request(Method::POST, "/v1/events").body(events)).await
     }
 
-    /// Up to `wanted` agents from a request for `/v1/agents`: as many pages as it takes, joined into one.
-    pub async fn agents(&self, request: RequestBuilder, wanted: usize) -> anyhow::Result<api::Agents> {
-        const LARGEST_PAGE: usize = 10_000;
-        let (mut agents, mut cursor) = (Vec::new(), None);
+    /// Up to `wanted` items of a list: as many pages as it takes, joined into one.
+    pub async fn pages<P: Paged>(&self, request: RequestBuilder, wanted: usize) -> anyhow::Result<P> {
+        let (mut items, mut cursor) = (Vec::new(), None);
         loop {
             let request = (request.try_clone().context("the request cannot be repeated")?)
-                .query(&[("limit", LARGEST_PAGE.min(wanted - agents.len()))])
+                .query(&[("limit", P::LARGEST.min(wanted - items.len()))])
                 .query(cursor.map(|cursor| ("cursor", cursor)).as_slice());
-            let mut page: api::Agents = self.ask(request).await?;
-            agents.append(&mut page.agents);
-            if page.next.is_none() || agents.len() >= wanted {
-                return Ok(api::Agents { agents, ..page });
+            let mut page: P = self.ask(request).await?;
+            let (listed, next) = page.parts();
+            items.append(listed);
+            if next.is_none() || items.len() >= wanted {
+                *listed = items;
+                return Ok(page);
             }
-            cursor = page.next;
+            cursor = next;
         }
     }
 

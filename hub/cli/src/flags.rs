@@ -5,8 +5,9 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, builder::BoolishValueParser};
+use tenko_schemas::Invalid;
 
 use crate::commands::Command;
 
@@ -43,6 +44,14 @@ fn with_variable(flag: Arg) -> Arg {
     match flag.get_action() {
         ArgAction::SetTrue => flag.value_parser(BoolishValueParser::new()),
         _ => flag,
+    }
+}
+
+/// Names the flag that gave an event its invalid field.
+pub fn blame(invalid: Invalid) -> anyhow::Error {
+    match &invalid.field {
+        Some(field) => anyhow!("--{}: {}", field.replace('_', "-").replace("labels", "label"), invalid.problem),
+        None => invalid.into(),
     }
 }
 

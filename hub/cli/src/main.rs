@@ -8,6 +8,7 @@ mod data_folder;
 mod demo;
 mod filters;
 mod flags;
+mod lookup;
 mod nats_child;
 mod otlp;
 mod outbox;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use axum::http::Uri;
 use maud::{Markup, html};
-use tenko_schemas::{Time, subjects::token};
+use tenko_schemas::Time;
 use url::form_urlencoded;
 
 #[derive(Clone, PartialEq)]
@@ -21,14 +21,6 @@ impl Address {
     pub fn of(uri: &Uri) -> Self {
         let pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
         Self { path: uri.path().to_owned(), pairs }
-    }
-
-    pub fn agent(source: &str, agent: &str) -> Self {
-        match agent {
-            // Browsers resolve these two in a path, however they are spelled.
-            "." | ".." => Self::agent(source, "-").with("agent", agent),
-            _ => Self::new(format!("/agents/{}/{}", token(source), token(agent))),
-        }
     }
 
     pub fn run(source: &str, run: &str) -> Self {

@@ -1,7 +1,7 @@
 //! The small pieces that views share. Agents' text goes through `line` or `prose`, and maud escapes it.
 
 use maud::{Markup, Render, html};
-use tenko_schemas::{Health, Time, api, clip, printable, spoken_duration};
+use tenko_schemas::{Health, Time, api, clip, printable, shown, spoken_duration};
 
 use crate::{address::Address, visit::Visit};
 
@@ -77,7 +77,7 @@ pub fn name(agent: &api::Agent) -> String {
 }
 
 pub fn agent_link(agent: &api::Agent) -> Markup {
-    html! { a.name href=(Address::agent(&agent.source, &agent.agent)) data-row { (name(agent)) } }
+    html! { a.name href=(shown::agent_page(&agent.source, &agent.agent)) data-row { (name(agent)) } }
 }
 
 pub fn run_link(source: &str, run: &str) -> Markup {
@@ -115,13 +115,8 @@ pub fn outside_link(link: &str) -> Markup {
 
 /// A share of a budget or of a context window. It reads 100 only once all is used.
 pub fn gauge(per_cent: f64) -> Markup {
-    let shown = per_cent.floor();
-    let like = match shown {
-        100.0.. => Health::Failed,
-        80.0.. => Health::Late,
-        _ => Health::Unknown,
-    };
-    html! { span.gauge.(like) { svg aria-hidden="true" { rect width={ (shown.min(100.0)) "%" } height="100%" {} } (shown) "%" } }
+    let (whole, like) = (per_cent.floor(), shown::warning_at(per_cent).unwrap_or(Health::Unknown));
+    html! { span.gauge.(like) { svg aria-hidden="true" { rect width={ (whole.min(100.0)) "%" } height="100%" {} } (whole) "%" } }
 }
 
 pub fn copyable(text: &str) -> Markup {

@@ -6,10 +6,9 @@ use serde::Serialize;
 use serde_json::json;
 use tenko_schemas::{ChangeId, Health, api, limits};
 
-use super::show;
 use crate::{
     client::{Client, HubArgs},
-    runtime,
+    lookup, runtime,
     terminal::{self, Styled},
 };
 
@@ -82,9 +81,8 @@ async fn choose(client: &Client, args: &Args) -> anyhow::Result<Vec<Open>> {
         let full_name = if known.contains_key(name) {
             name.clone()
         } else {
-            let found = show::find(client, name).await;
-            let agent = found.with_context(|| format!("{name:?} names no open incident"))?;
-            format!("{}/{}", agent.source, agent.agent)
+            let found = lookup::find(client, name).await;
+            found.with_context(|| format!("{name:?} names no open incident"))?.full_name()
         };
         let open = known.get(&full_name).with_context(|| format!("{full_name} needs no attention"))?;
         chosen.push((*open).clone());
@@ -98,8 +96,8 @@ async fn open_incidents(client: &Client) -> anyhow::Result<Vec<Open>> {
         open.extend(incident.map(|incident| Open { incident, source, name, health, acknowledged }));
     };
     let needy = client.request(Method::GET, "/v1/agents").query(&[("attention", true)]);
-    for agent in client.agents(needy, usize::MAX).await?.agents {
-        let name = format!("{}/{}", agent.source, agent.agent);
+    for agent in client.pages::<api::Agents>(needy, usize::MAX).await?.agents {
+        let name = agent.full_name();
         add(agent.incident, agent.source, name, agent.health, agent.acknowledged);
     }
     for source in client.get::<api::Sources>("/v1/sources", &()).await?.sources {

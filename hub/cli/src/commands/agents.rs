@@ -1,4 +1,4 @@
-use std::{io::Write, process::ExitCode};
+use std::process::ExitCode;
 
 use reqwest::Method;
 use tenko_schemas::{Health, Time, api, tree};
@@ -94,7 +94,7 @@ async fn fetch(client: &Client, args: &Args) -> anyhow::Result<api::Agents> {
         .query(args.sort.as_ref().map(|key| ("sort", key)).as_slice())
         .query(args.archived.then_some(("archived", true)).as_slice())
         .query(args.at.map(|at| ("at", at)).as_slice());
-    client.agents(request, wanted).await
+    client.pages(request, wanted).await
 }
 
 fn why_empty(args: &Args) -> &'static str {
@@ -145,7 +145,5 @@ fn print(agents: &[api::Agent], args: &Args) -> std::io::Result<()> {
             (agent.health != Health::Ok).then_some(agent.reason.as_str()).into(),
         ]);
     }
-    let mut out = terminal::stdout();
-    table.print(&mut out)?;
-    out.flush()
+    table.show()
 }

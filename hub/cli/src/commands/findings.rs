@@ -1,4 +1,4 @@
-use std::{io::Write, process::ExitCode};
+use std::process::ExitCode;
 
 use tenko_schemas::{Health, api};
 
@@ -61,7 +61,5 @@ fn print(findings: &[api::OpenFinding]) -> std::io::Result<()> {
             found.finding.message.as_str().into(),
         ]);
     }
-    let mut out = terminal::stdout();
-    table.print(&mut out)?;
-    out.flush()
+    table.show()
 }

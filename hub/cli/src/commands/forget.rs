@@ -1,10 +1,9 @@
 use std::process::ExitCode;
 
 use reqwest::Method;
-use tenko_schemas::{api, subjects};
+use tenko_schemas::{api, shown::agent_path, subjects};
 
-use super::show;
-use crate::{client::HubArgs, runtime, terminal};
+use crate::{client::HubArgs, lookup, runtime, terminal};
 
 /// Archive an agent or a retired source. Its history stays, and it comes back if it reports again
 #[derive(clap::Args)]
@@ -29,8 +28,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let (name, path) = match &args.source {
             Some(source) => (format!("source {source}"), format!("/v1/sources/{}", subjects::token(source))),
             None => {
-                let api::Agent { source, agent, .. } = show::find(&client, &args.agent.unwrap_or_default()).await?;
-                (format!("{source}/{agent}"), show::path(&source, &agent))
+                let found = lookup::find(&client, &args.agent.unwrap_or_default()).await?;
+                (found.full_name(), agent_path(&found.source, &found.agent))
             }
         };
         Ok((name, client.ask::<api::Done>(client.request(Method::DELETE, &path)).await?))

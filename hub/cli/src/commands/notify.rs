@@ -100,9 +100,7 @@ fn status(hub: &HubArgs) -> anyhow::Result<ExitCode> {
                 Styled::from(receiver.error.as_deref()).like(Health::Failed),
             ]);
         }
-        let mut out = terminal::stdout();
-        table.print(&mut out)?;
-        out.flush()?;
+        table.show()?;
     }
     Ok(ExitCode::SUCCESS)
 }

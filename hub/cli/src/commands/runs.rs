@@ -4,7 +4,7 @@ use anyhow::bail;
 use reqwest::{Method, RequestBuilder};
 use serde::Serialize;
 use tenko_schemas::{
-    Health, Outcome, Time,
+    Health, Time,
     runs::{Entries, Entry, Run, Runs, Section, Tally},
     spoken_duration, subjects,
 };
@@ -175,9 +175,7 @@ async fn list_runs(client: &Client, args: &Args) -> anyhow::Result<()> {
             run.error.as_deref().into(),
         ]);
     }
-    let mut out = terminal::stdout();
-    table.print(&mut out)?;
-    out.flush()?;
+    table.show()?;
     if page.next.is_some() {
         terminal::note("there are earlier runs; raise --limit");
     }
@@ -256,18 +254,13 @@ fn print_entries(Entries { run, entries, .. }: &Entries, section: Section) -> st
         Column::new("ERROR").shrinks_to(20),
     ]);
     for entry in entries {
-        let health = match entry.outcome {
-            Outcome::Ok => Health::Ok,
-            Outcome::Partial => Health::Late,
-            Outcome::Failed => Health::Failed,
-        };
         let repeat = (entry.attempts > 1).then(|| format!("{} of {}", entry.attempt, entry.attempts));
         table.row([
             Styled::new(entry.number.to_string()).dim(),
             terminal::local_time(entry.time).into(),
             entry.role.as_deref().or(entry.agent.as_deref()).into(),
             entry.name.as_str().into(),
-            Styled::new(entry.outcome.as_str()).like(health),
+            Styled::new(entry.outcome.as_str()).like(entry.outcome.like()),
             entry.took.map(|took| spoken_duration(took.millis())).into(),
             Styled::from(repeat).like(Health::Late),
             entry.error.as_deref().into(),

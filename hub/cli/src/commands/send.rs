@@ -4,12 +4,12 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use serde::Serialize;
 use serde_json::Value;
 use tenko_schemas::{Event, Kind, Seconds, State, Time, WaitingOn};
 
-use crate::{client::HubArgs, runtime, terminal};
+use crate::{client::HubArgs, flags, runtime, terminal};
 
 /// Report one event to the hub, from a shell script
 #[derive(clap::Args)]
@@ -203,10 +203,7 @@ impl Fields {
             "--cost-usd and --tokens-cached count only with --kind usage"
         );
         let with_nulls = serde_json::to_vec(self)?;
-        let event = Event::parse(&with_nulls).map_err(|invalid| match &invalid.field {
-            Some(field) => anyhow!("--{}: {}", field.replace('_', "-").replace("labels", "label"), invalid.problem),
-            None => invalid.into(),
-        })?;
+        let event = Event::parse(&with_nulls).map_err(flags::blame)?;
         Ok(serde_json::to_vec(&event)?)
     }
 }

@@ -1,18 +1,19 @@
 use std::{io::Write, num::NonZeroUsize, process::ExitCode};
 
-use anyhow::bail;
-use reqwest::{Method, StatusCode};
+use reqwest::Method;
 use serde::Serialize;
 use serde_json::Value;
-use tenko_schemas::{Health, Seconds, Time, api, check_source_name, clip, spoken_duration, subjects};
+use tenko_schemas::{
+    Health, Time, api, clip,
+    shown::{agent_path, fits_in_a_path},
+};
 
 use crate::{
-    client::{Client, HubArgs, Refusal},
-    runtime,
+    client::{Client, HubArgs},
+    lookup, runtime,
     terminal::{self, Column, Styled, Table},
 };
 
-const LARGEST_PAGE: usize = 1000;
 const DETAIL_BYTES: usize = 300;
 
 /// Explain one agent's health, and list its timeline
@@ -43,7 +44,7 @@ struct Shown {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let client = args.hub.client()?;
     let shown = runtime::brief(async {
-        let agent = find(&client, &args.name.join("/")).await?;
+        let agent = lookup::find(&client, &args.name.join("/")).await?;
         Ok(Shown { timeline: timeline(&client, &agent, args.limit.get()).await?, agent })
     })?;
     if args.hub.json {
@@ -54,79 +55,18 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn path(source: &str, agent: &str) -> String {
-    format!("/v1/agents/{}/{}", subjects::token(source), subjects::token(agent))
-}
-
-/// URLs resolve these two as folders, however they are escaped.
-fn fits_in_a_path(agent: &str) -> bool {
-    !matches!(agent, "." | "..")
-}
-
-async fn get(client: &Client, source: &str, agent: &str) -> anyhow::Result<Option<api::Agent>> {
-    if !fits_in_a_path(agent) {
-        let query = [("source", source), ("q", agent), ("sort", "name"), ("limit", "1000")];
-        let alike: api::Agents = client.get("/v1/agents", &query).await?;
-        return Ok(alike.agents.into_iter().find(|found| found.agent == agent));
-    }
-    match client.get(&path(source, agent), &()).await {
-        Err(cause) if cause.downcast_ref().is_some_and(|no: &Refusal| no.status == StatusCode::NOT_FOUND) => Ok(None),
-        outcome => outcome.map(Some),
-    }
-}
-
-pub async fn find(client: &Client, name: &str) -> anyhow::Result<api::Agent> {
-    if let Some((source, agent)) = name.split_once('/')
-        && check_source_name(source).is_ok()
-        && let Some(agent) = get(client, source, agent).await?
-    {
-        return Ok(agent);
-    }
-    let mut found = Vec::new();
-    for source in client.get::<api::Sources>("/v1/sources", &()).await?.sources {
-        found.extend(get(client, &source.source, name).await?);
-    }
-    if found.len() == 1 {
-        return Ok(found.remove(0));
-    }
-    if !found.is_empty() {
-        bail!("more than one agent is called {name:?}; name one of {}", full_names(&found));
-    }
-    let part = name.rsplit('/').next().unwrap_or(name);
-    let alike: api::Agents = client.get("/v1/agents", &[("q", part), ("limit", "5")]).await?;
-    if alike.agents.is_empty() {
-        bail!("there is no agent {name:?}; `tenko agents` lists them");
-    }
-    bail!("there is no agent {name:?}; did you mean {}?", full_names(&alike.agents))
-}
-
-fn full_names(agents: &[api::Agent]) -> String {
-    agents.iter().map(|agent| format!("{}/{}", agent.source, agent.agent)).collect::<Vec<_>>().join(", ")
-}
-
 async fn timeline(client: &Client, agent: &api::Agent, wanted: usize) -> anyhow::Result<api::Timeline> {
     if !fits_in_a_path(&agent.agent) {
         terminal::note("no URL can name this agent, so its timeline is left out");
         return Ok(api::Timeline { entries: Vec::new(), next: None });
     }
-    let path = path(&agent.source, &agent.agent) + "/timeline";
-    let (mut entries, mut cursor) = (Vec::new(), None);
-    loop {
-        let request = (client.request(Method::GET, &path))
-            .query(&[("limit", LARGEST_PAGE.min(wanted - entries.len()))])
-            .query(cursor.map(|cursor| ("cursor", cursor)).as_slice());
-        let mut page: api::Timeline = client.ask(request).await?;
-        entries.append(&mut page.entries);
-        if page.next.is_none() || entries.len() >= wanted {
-            return Ok(api::Timeline { entries, ..page });
-        }
-        cursor = page.next;
-    }
+    let request = client.request(Method::GET, &(agent_path(&agent.source, &agent.agent) + "/timeline"));
+    client.pages(request, wanted).await
 }
 
 fn print(Shown { agent, timeline }: &Shown) -> std::io::Result<()> {
     let mut out = terminal::stdout();
-    let name = Styled::new(format!("{}/{}", agent.source, agent.agent)).bold();
+    let name = Styled::new(agent.full_name()).bold();
     let health = Styled::from(agent.health).muted(agent.acknowledged, agent.silenced);
     let archived = if agent.archived { " (archived)" } else { "" };
     writeln!(out, "{name} is {health}{archived}: {}\n", Styled::new(&agent.reason))?;
@@ -176,9 +116,7 @@ fn detail(entry: &api::TimelineEntry) -> String {
 fn facts(agent: &api::Agent) -> Vec<(&'static str, Option<String>)> {
     let moment = |time| Some(format!("{} ago, at {}", terminal::age(time), terminal::local_time(time)));
     let list = |parts: &[Option<String>]| Some(parts.iter().flatten().cloned().collect::<Vec<_>>().join(", "));
-    let threshold = |words: &str, length: Option<Seconds>| {
-        length.filter(|length| length.0 > 0.0).map(|length| format!("{words} {}", spoken_duration(length.millis())))
-    };
+
     let amount = |count, what| (count > 0).then(|| format!("{} {what}", terminal::count(count)));
     let next = agent.deadline.zip(agent.deadline_health).map(|(deadline, health)| {
         format!("{health} in {}, if nothing more is heard", terminal::age_at(Time::now(), deadline))
@@ -202,15 +140,7 @@ fn facts(agent: &api::Agent) -> Vec<(&'static str, Option<String>)> {
         ("seen", moment(agent.last_seen)),
         ("progress", moment(agent.last_progress)),
         ("next", next),
-        (
-            "deadlines",
-            list(&[
-                threshold("reports every", agent.every),
-                threshold("late after", agent.late_after),
-                threshold(if agent.state.is_busy() { "hung after" } else { "lost after" }, agent.silent_after),
-                threshold("stalled after", agent.stall_after),
-            ]),
-        ),
+        ("deadlines", agent.spoken_thresholds()),
         ("rule", agent.rule.clone()),
         ("incident", agent.incident.map(|id| id.to_string())),
         ("role", agent.role.clone()),

@@ -1,4 +1,4 @@
-use std::{io::Write, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::ensure;
 use reqwest::Method;
@@ -109,9 +109,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             let until = terminal::local_time(*until).into();
             table.row([silence.id.as_str().into(), source, role, agent, until, silence.note.as_str().into()]);
         }
-        let mut out = terminal::stdout();
-        table.print(&mut out)?;
-        out.flush()?;
+        table.show()?;
     }
     Ok(ExitCode::SUCCESS)
 }

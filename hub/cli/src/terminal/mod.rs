@@ -12,7 +12,7 @@ use std::{
 
 use clap::builder::styling::{AnsiColor, Style};
 use serde::Serialize;
-use tenko_schemas::{Health, Time, printable, spoken_duration};
+use tenko_schemas::{Health, Time, printable, shown, spoken_duration};
 
 pub use table::{Column, Table};
 pub use tenko_schemas::{count, dollars};
@@ -114,10 +114,9 @@ impl Styled {
     /// The per cent used of a budget. It reads 100 only once all is spent.
     pub fn budget(used: f64) -> Self {
         let text = Self::new(format!("{:.0}%", used.floor()));
-        match used {
-            100.0.. => text.like(Health::Failed),
-            80.0.. => text.like(Health::Late),
-            _ => text,
+        match shown::warning_at(used) {
+            Some(health) => text.like(health),
+            None => text,
         }
     }
 

@@ -53,6 +53,13 @@ impl<const N: usize> Table<N> {
         self.rows.push(cells);
     }
 
+    /// Prints it alone, to standard output.
+    pub fn show(&self) -> io::Result<()> {
+        let mut out = super::stdout();
+        self.print(&mut out)?;
+        out.flush()
+    }
+
     pub fn print(&self, out: &mut impl Write) -> io::Result<()> {
         self.print_within(super::width(), out)
     }
@@ -60,8 +67,7 @@ impl<const N: usize> Table<N> {
     fn print_within(&self, room: Option<usize>, out: &mut impl Write) -> io::Result<()> {
         let widths = self.widths(room);
         let titles = self.columns.map(|column| Styled::new(column.title).dim());
-        let titled = self.columns.iter().any(|column| !column.title.is_empty());
-        for row in titled.then_some(&titles).into_iter().chain(&self.rows) {
+        for row in [&titles].into_iter().chain(&self.rows) {
             // Spaces are owed until text follows them, so that no line ends in any.
             let mut owed = 0;
             for ((cell, column), width) in row.iter().zip(&self.columns).zip(widths).filter(|(_, width)| *width > 0) {

@@ -1,7 +1,7 @@
 //! What the hub knows of an agent now.
 
 use maud::{Markup, html};
-use tenko_schemas::{Seconds, api, dollars, spoken_duration};
+use tenko_schemas::{api, dollars};
 use tenko_server::http::ApiError;
 use tenko_store::{AgentPaging, Filter, Limit};
 
@@ -19,15 +19,7 @@ fn card(id: &str, title: &str, facts: Markup) -> Markup {
 
 pub fn why(visit: &Visit, agent: &api::Agent) -> Markup {
     let moment = |time| Some(html! { (parts::ago(visit, time)) span.dim { ", at " (parts::when(visit, time)) } });
-    let threshold =
-        |words: &str, length: Option<Seconds>| Some(format!("{words} {}", spoken_duration(length?.millis())));
-    let thresholds = [
-        threshold("reports every", agent.every),
-        threshold("late after", agent.late_after),
-        threshold(if agent.state.is_busy() { "hung after" } else { "lost after" }, agent.silent_after),
-        threshold("stalled after", agent.stall_after),
-    ];
-    let thresholds: Vec<_> = thresholds.into_iter().flatten().collect();
+
     let facts = html! {
         dt { "State" }
         dd {
@@ -39,7 +31,7 @@ pub fn why(visit: &Visit, agent: &api::Agent) -> Markup {
         (fact("Last progress", moment(agent.last_progress)))
         dt { "Rule in force" }
         dd {
-            @if thresholds.is_empty() { "it may be silent for any time" } @else { (thresholds.join(", ")) }
+            (agent.spoken_thresholds().as_deref().unwrap_or("it may be silent for any time"))
             @if let Some(rule) = &agent.rule { p.dim { "From the config: " (line(rule, ROW_BYTES)) } }
         }
         dt { "Next deadline" }
@@ -79,7 +71,7 @@ pub fn family(visit: &Visit, agent: &api::Agent) -> Result<Markup, ApiError> {
     let relative = |it: &api::Agent| html! { p.relative { (parts::health(it.health)) (parts::agent_link(it)) } };
     let unknown = || Some(html! { (line(agent.parent.as_ref()?, ROW_BYTES)) span.dim { ", which has not reported" } });
     let parent = super::parent(visit, agent)?.as_ref().map(relative).or_else(unknown);
-    let own_name = format!("{}/{}", agent.source, agent.agent);
+    let own_name = agent.full_name();
     let filter = Filter { parent: Some(own_name.clone()), ..Filter::default() };
     let found = visit.hub.projection.agents(&filter, &AgentPaging { limit: Limit(CHILDREN), ..Default::default() })?;
     let children = html! {
@@ -94,7 +86,7 @@ pub fn family(visit: &Visit, agent: &api::Agent) -> Result<Markup, ApiError> {
 
 pub fn identity(visit: &Visit, agent: &api::Agent) -> Markup {
     let facts = html! {
-        (fact("Id", Some(parts::copyable(&format!("{}/{}", agent.source, agent.agent)))))
+        (fact("Id", Some(parts::copyable(&agent.full_name()))))
         (fact("Instance", agent.instance.as_deref().map(parts::copyable)))
         (fact("Incident", agent.incident.map(|id| parts::copyable(&id.to_string()))))
         (fact("First seen", Some(parts::when(visit, agent.first_seen))))

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use maud::{Markup, html};
-use tenko_schemas::{ChangeKind, Health, api, subjects::token};
+use tenko_schemas::{ChangeKind, Health, api, shown::agent_path};
 use tenko_server::http::ApiError;
 use tenko_store::{Limit, TimelinePaging};
 use xxhash_rust::xxh3::xxh3_64;
@@ -23,7 +23,7 @@ pub fn section(visit: &Visit, agent: &api::Agent) -> Result<Markup, ApiError> {
     let paging = TimelinePaging { limit: Limit(PAGE), ..visit.params()? };
     let timeline = visit.hub.projection.timeline(&agent.source, &agent.agent, &paging)?;
     let (entries, next) = timeline.map(|it| (it.entries, it.next)).unwrap_or_default();
-    let whole = Address::new(format!("/v1/agents/{}/{}/timeline", agent.source, token(&agent.agent)));
+    let whole = Address::new(agent_path(&agent.source, &agent.agent) + "/timeline");
     let whole = whole.with("limit", PAGE).with("cursor", paging.cursor.as_deref().unwrap_or_default());
     // Entries have no id, and one record may bring several that read alike.
     let mut alike = HashMap::<_, u32>::new();

@@ -3,8 +3,9 @@
 use maud::{Markup, html};
 use serde::Deserialize;
 use tenko_schemas::{
-    Health, Outcome, Seconds, count,
+    Outcome, Seconds, count,
     runs::{Entry, Run, Section},
+    shown::agent_page,
     spoken_duration,
     subjects::token,
 };
@@ -75,12 +76,7 @@ pub fn row(visit: &Visit, run: &Run, tab: Section, entry: &Entry) -> Markup {
 }
 
 fn outcome(outcome: Outcome) -> Markup {
-    let like = match outcome {
-        Outcome::Ok => Health::Ok,
-        Outcome::Partial => Health::Late,
-        Outcome::Failed => Health::Failed,
-    };
-    parts::badge(like, outcome.as_str())
+    parts::badge(outcome.like(), outcome.as_str())
 }
 
 fn duration(took: Seconds) -> String {
@@ -88,7 +84,7 @@ fn duration(took: Seconds) -> String {
 }
 
 fn facts(visit: &Visit, source: &str, entry: &Entry) -> Markup {
-    let agent = |name: &String| html! { a href=(Address::agent(source, name)) { (line(name, ROW_BYTES)) } };
+    let agent = |name: &String| html! { a href=(agent_page(source, name)) { (line(name, ROW_BYTES)) } };
     html! {
         dl {
             (parts::error_fact(entry.error.as_deref()))

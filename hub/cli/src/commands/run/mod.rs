@@ -14,7 +14,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use nix::sys::signal::Signal;
 use tenko_adapters::{
     command::{Ending, Run},
@@ -28,7 +28,7 @@ use self::{
 };
 use crate::{
     client::{HubArgs, Refusal},
-    runtime, terminal,
+    flags, runtime, terminal,
 };
 
 /// Run a command, and watch it as an agent
@@ -87,10 +87,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let program = Path::new(&args.command[0]);
     let name = program.file_name().unwrap_or(program.as_os_str()).to_string_lossy();
     let mut about = args.about(&name);
-    about.validate().map_err(|invalid| match &invalid.field {
-        Some(field) => anyhow!("--{}: {}", field.replace('_', "-"), invalid.problem),
-        None => invalid.into(),
-    })?;
+    about.validate().map_err(flags::blame)?;
 
     let mut command = Command::new(program);
     command.args(&args.command[1..]);
