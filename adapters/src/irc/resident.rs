@@ -34,6 +34,9 @@ pub(super) struct Resident {
     /// When its server said that its connection ended, on that server's clock.
     #[serde(skip)]
     dropped: Option<f64>,
+    /// Its row is a new process's first, so its missing counters are 0 and not unknown.
+    #[serde(skip)]
+    counts_anew: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -50,6 +53,12 @@ struct Leaving {
     seen: Time,
     /// The first `offline` that was pushed as it happened, and whether another followed.
     pushed: Option<(f64, bool)>,
+}
+
+impl Presence {
+    fn has_counters(&self) -> bool {
+        self.tokens_in.or(self.tokens_out).is_some()
+    }
 }
 
 impl Row {
@@ -85,6 +94,7 @@ impl Resident {
             checked: None,
             leaving: None,
             dropped: None,
+            counts_anew: false,
         };
         resident.take(row, seen, out);
         resident
@@ -130,6 +140,9 @@ impl Resident {
                 self.checked = None;
             }
             out.must_save |= self.standing == Standing::Ended || self.refreshed == f64::MIN;
+            // Counters survive a reconnect, so a resident that comes back without them has been restarted.
+            self.counts_anew =
+                self.standing == Standing::Ended && self.presence.has_counters() && !row.presence.has_counters();
             (self.presence, self.refreshed, self.seen) = (row.presence, row.refreshed, seen);
             (self.hung, self.leaving, self.dropped) = (false, None, None);
         } else if self.standing != Standing::CutOff {
@@ -281,11 +294,13 @@ impl Resident {
 
     fn status(&self, nick: &str, state: State, out: &Out) -> Event<'static> {
         let Presence { state: word, task, tokens_in, tokens_out, .. } = &self.presence;
+        let counter =
+            |count: Option<u64>| count.or(self.counts_anew.then_some(0)).filter(|count| *count <= limits::COUNT);
         Event {
             native: Some(Text::clipped(word, limits::NAME_BYTES)),
             task: task.as_deref().map(|task| Text::clipped(task, limits::TEXT_BYTES)),
-            tokens_in: tokens_in.filter(|count| *count <= limits::COUNT),
-            tokens_out: tokens_out.filter(|count| *count <= limits::COUNT),
+            tokens_in: counter(*tokens_in),
+            tokens_out: counter(*tokens_out),
             labels: Some(labels([("server", Some(&self.home))])),
             age: Some(out.now.0 - self.seen.0).filter(|age| *age > 0).map(Seconds::from_millis),
             ..Event::status(fit_name(nick.to_owned()), state)

@@ -197,6 +197,29 @@ fn a_crash_is_told_even_if_the_resident_is_back_within_the_round() {
 }
 
 #[test]
+fn a_restart_counts_anew_and_neither_a_reconnect_nor_a_row_without_counters_does() {
+    for (ends, back_with, total) in [(true, None, 250), (true, Some(100), 150), (false, None, 150)] {
+        let mut scene = Scene::new(0.0);
+        scene.beat("alpha-a", 100);
+        if ends {
+            scene.now = 1.0;
+            scene.push(row("alpha-a", "offline", 100, 1.0));
+            scene.send("agent.disconnect", "alpha-a", &json!({}));
+        }
+        scene.now = 2.0;
+        let mut back = row("alpha-a", "idle", 0, 2.0);
+        back["tokens_in"] = json!(back_with);
+        scene.push(back);
+        scene.now = 3.0;
+        scene.beat("alpha-a", 150);
+        let counters: Vec<_> = scene.events_at(4.0).iter().filter_map(|event| event.tokens_in).collect();
+        // The hub adds up each stretch in which a counter does not drop.
+        let counted: u64 = counters.chunk_by(|a, b| a <= b).filter_map(<[u64]>::last).sum();
+        assert_eq!(counted, total, "{counters:?}");
+    }
+}
+
+#[test]
 fn a_link_lost_while_the_adapter_was_away_fails_nobody_and_older_rows_reset_no_counter() {
     let mut scene = Scene::new(0.0);
     scene.beat("beta-a", 200);
