@@ -133,10 +133,16 @@ async fn the_written_command_reaches_a_hub_that_has_a_token() {
     assert!(!line.contains("secret-token"));
     assert_eq!((mode(&file), mode(&file.with_extension("tenko-token"))), (0o600, 0o600));
 
-    let mut shell = at_home(command("sh"), home.folder.path());
-    shell.args(["-c", line]);
-    run_with_input(shell, r#"{"session_id":"s1","hook_event_name":"SessionEnd"}"#).await.success();
-    hub.wait_for("/v1/agents/claude-code/s1", |agent| agent["state"] == "done").await;
+    let end_session = async |id: &str| {
+        let mut shell = at_home(command("sh"), home.folder.path());
+        shell.args(["-c", line]);
+        run_with_input(shell, format!(r#"{{"session_id":"{id}","hook_event_name":"SessionEnd"}}"#)).await.success();
+        hub.wait_for(&format!("/v1/agents/claude-code/{id}"), |agent| agent["state"] == "done").await;
+    };
+    end_session("s1").await;
+    // As an editor may save it.
+    fs::write(file.with_extension("tenko-token"), "\u{feff}a-long-enough-secret-token\r\n").unwrap();
+    end_session("s2").await;
     connect(&["--remove"]).await.success();
     assert_eq!(fs::read_to_string(&file).unwrap(), "{}\n");
     assert!(!file.with_extension("tenko-token").exists());
