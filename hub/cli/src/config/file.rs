@@ -29,7 +29,7 @@ fn with_plain_keys(table: Table) -> anyhow::Result<Table> {
     let mut respelt = Table::new();
     for (key, value) in table {
         let key = key.to_lowercase().replace('-', "_");
-        let value = if matches!(key.as_str(), "label" | "labels" | "headers") { value } else { plain(value)? };
+        let value = if matches!(key.as_str(), "label" | "labels") { value } else { plain(value)? };
         ensure!(respelt.insert(key.clone(), value).is_none(), "`{key}` is given twice");
     }
     Ok(respelt)
