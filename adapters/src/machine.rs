@@ -14,6 +14,14 @@ pub fn host_name() -> String {
     gethostname::gethostname().to_string_lossy().into_owned()
 }
 
+/// No shell expands the `~` of a quoted path or of one in the config.
+pub fn with_home(path: &str) -> String {
+    match (Path::new(path).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest).display().to_string(),
+        _ => path.to_owned(),
+    }
+}
+
 pub fn is_alive(pid: u32) -> bool {
     // With no signal, `kill` only asks whether the process exists.
     let exists = i32::try_from(pid).is_ok_and(|pid| pid > 0 && kill(Pid::from_raw(pid), None) != Err(Errno::ESRCH));

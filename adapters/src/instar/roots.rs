@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
+use crate::machine::with_home;
+
 pub fn check(patterns: &[String]) -> anyhow::Result<()> {
     ensure!(!patterns.is_empty(), "--root names no folder");
     for pattern in patterns.iter().filter(|pattern| !Path::new(&with_home(pattern)).exists()) {
@@ -26,12 +28,4 @@ pub fn find(pattern: &str) -> Vec<PathBuf> {
         folder.join(".instar").is_dir().then(|| Path::new(".").join(folder).canonicalize().ok())?
     };
     matches.into_iter().filter_map(project).collect()
-}
-
-/// No shell expands the `~` of a quoted pattern or of one in the config.
-fn with_home(pattern: &str) -> String {
-    match (pattern.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest).display().to_string(),
-        _ => pattern.to_owned(),
-    }
 }

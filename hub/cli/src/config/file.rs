@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
+use tenko_adapters::machine::with_home;
 use tenko_schemas::{nearest, saved::decode};
 use toml::{Table, Value};
 
@@ -18,6 +19,7 @@ pub fn read_table(file: &Path) -> anyhow::Result<Table> {
 }
 
 /// A key may be spelt as its flag is, with hyphens, and in any letter case. Labels keep their own spelling.
+/// A path may begin with `~`.
 fn with_plain_keys(table: Table) -> anyhow::Result<Table> {
     fn plain(value: Value) -> anyhow::Result<Value> {
         Ok(match value {
@@ -29,10 +31,19 @@ fn with_plain_keys(table: Table) -> anyhow::Result<Table> {
     let mut respelt = Table::new();
     for (key, value) in table {
         let key = key.to_lowercase().replace('-', "_");
-        let value = if matches!(key.as_str(), "label" | "labels") { value } else { plain(value)? };
+        let value = match value {
+            _ if matches!(key.as_str(), "label" | "labels") => value,
+            Value::String(path) if takes_a_path(&key) => with_home(&path).into(),
+            _ => plain(value)?,
+        };
         ensure!(respelt.insert(key.clone(), value).is_none(), "`{key}` is given twice");
     }
     Ok(respelt)
+}
+
+fn takes_a_path(key: &str) -> bool {
+    key.ends_with("_file")
+        || matches!(key, "data" | "root" | "nats_creds" | "nats_nkey" | "nats_ca" | "nats_cert" | "nats_key")
 }
 
 pub fn unknown(what: &str, typed: &str, known: &[&str]) -> String {
@@ -68,4 +79,16 @@ pub fn read<T: DeserializeOwned>(value: Value) -> anyhow::Result<T> {
             _ => anyhow!("{cause}"),
         }
     })
+}
+
+#[test]
+fn a_tilde_is_the_home_folder_in_paths_and_nowhere_else() {
+    let config = |home: &str| {
+        let text = format!(
+            "data = '{home}/a'\nnats_ca = '~b'\ntoken = '~/c'\n[[source]]\nroot = '{home}/d'\n\
+             [[notify]]\nurl_file = '{home}/e'\nlabels = {{ root = '~/f' }}"
+        );
+        text.parse::<Table>().unwrap()
+    };
+    assert_eq!(with_plain_keys(config("~")).unwrap(), config(std::env::home_dir().unwrap().to_str().unwrap()));
 }
