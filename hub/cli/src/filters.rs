@@ -27,7 +27,7 @@ pub struct Filters {
     #[arg(long, short)]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     attention: bool,
-    /// Only agents whose name or task holds this text
+    /// Only agents with this text in their name, source, task, step, role or a label
     #[arg(long = "search", short = 'q', alias = "q", value_name = "TEXT")]
     q: Option<String>,
 }

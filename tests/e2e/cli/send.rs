@@ -53,6 +53,11 @@ async fn a_finding_is_listed_until_it_is_cleared() {
     assert!(["shell", "disk_full", "/srv", "no-room"].iter().all(|text| table.contains(text)), "{table}");
     assert!(hub.run(&["agents", "--attention"]).await.stderr.contains("a finding needs attention"));
     assert_eq!(hub.run(&["findings", "--source", "other", "--json"]).await.json()["findings"], json!([]));
+    let note = |open| json!({"source": "a", "kind": "finding", "key": "k", "name": "tip", "message": "m", "attention": false, "open": open});
+    hub.post(note(true)).await;
+    let table = hub.run(&["findings"]).await.success();
+    assert!(table.find("disk_full  ").unwrap() < table.find("tip (note)").unwrap(), "{table}");
+    hub.post(note(false)).await;
     send(&hub, "--kind finding --key disk --name disk_full --open false").await;
     assert!(hub.run(&["findings"]).await.stderr.contains("no finding is open"));
 }

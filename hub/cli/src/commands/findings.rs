@@ -37,6 +37,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else if answer.findings.is_empty() {
         terminal::note(if open == 0 { "no finding is open" } else { "no finding matches" });
     } else {
+        answer.findings.sort_by_key(|found| !found.attention);
         print(&answer.findings)?;
     }
     Ok(ExitCode::SUCCESS)
@@ -51,8 +52,9 @@ fn print(findings: &[api::OpenFinding]) -> std::io::Result<()> {
         Column::new("MESSAGE").shrinks_to(24),
     ]);
     for found in findings {
-        let name = Styled::new(&found.finding.name);
-        let name = if found.attention { name.like(Health::Finding) } else { name };
+        let name = &found.finding.name;
+        let name =
+            if found.attention { Styled::new(name).like(Health::Finding) } else { format!("{name} (note)").into() };
         table.row([
             found.source.as_str().into(),
             name.muted(found.acknowledged, found.silenced),

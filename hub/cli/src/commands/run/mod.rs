@@ -36,6 +36,7 @@ use crate::{
 /// It is working while it lives, its output is progress, and its exit status makes it done or failed. Input,
 /// output, signals and the exit status pass through. Its arguments and its output are never sent.
 #[derive(clap::Args)]
+#[command(mut_arg("json", |flag| flag.hide(true)))]
 #[command(after_help = "\
 Examples:
   tenko run --agent nightly-review -- python review.py
