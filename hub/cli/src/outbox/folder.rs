@@ -91,7 +91,8 @@ impl Folder {
         let mut parcels = self.parcels()?;
         parcels.truncate(THINNED);
         let Some(first) = parcels.first() else { return Ok(()) };
-        let text = parcels.iter().map(|parcel| fs::read(&parcel.path)).collect::<io::Result<Vec<_>>>()?.concat();
+        // A parcel that a power cut has damaged may lack its last line end.
+        let text = parcels.iter().map(|parcel| fs::read(&parcel.path)).collect::<io::Result<Vec<_>>>()?.join(&b'\n');
         let (mut seen, mut bytes) = (HashSet::new(), 0);
         let is_last_status = |line: &&[u8]| {
             let Some((_, event)) = read_line(line) else { return false };
@@ -168,6 +169,19 @@ mod tests {
         assert_eq!(ages, [12, 20]);
         let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
         assert_eq!((mode(&folder.0), mode(&folder.parcels().unwrap()[0].path)), (0o700, 0o600));
+    }
+
+    #[test]
+    fn it_is_thinned_once_it_holds_its_bytes_and_a_damaged_parcel_spoils_no_other() {
+        for (bytes, is_thinned) in [(BYTES - 1, false), (BYTES, true)] {
+            let data = tempfile::tempdir().unwrap();
+            let folder = Folder::new(data.path(), "http://127.0.0.1:9");
+            machine::make_private_folder(&folder.0).unwrap();
+            folder.write(0, &vec![b'x'; bytes]).unwrap();
+            folder.keep(&[status("a", State::Done)], Time(0)).unwrap();
+            assert_eq!(folder.parcels().unwrap().iter().all(|parcel| parcel.bytes < bytes), is_thinned);
+            assert_eq!(waiting(&folder, Time(0))[0]["state"], "done");
+        }
     }
 
     #[test]
