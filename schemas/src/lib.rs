@@ -29,6 +29,7 @@ pub use change::{Change, ChangeId, Finding, Was};
 pub use event::{Event, Labels, Nesting};
 pub use hub_event::{HubEvent, Silence};
 pub use lines::{Piece, push_on_one_line, split_events};
+pub use mend::without_lone_surrogates;
 pub use policy::{Budget, Expectation, Policy, Promise, Rule, Selector};
 pub use text::{Text, clip, count, dollars, printable};
 pub use time::{Seconds, Time, spoken_duration};

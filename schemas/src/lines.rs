@@ -2,6 +2,8 @@
 
 use serde_json::value::RawValue;
 
+use crate::saved::without_bom;
+
 /// The bytes of one event, not yet validated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Piece<'a> {
@@ -26,10 +28,6 @@ pub fn push_on_one_line(to: &mut Vec<u8>, json: &[u8]) {
     for end in memchr::memchr2_iter(b'\n', b'\r', json) {
         to[start + end] = b' ';
     }
-}
-
-fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
 fn lines(body: &[u8]) -> impl Iterator<Item = Piece<'_>> {

@@ -27,8 +27,10 @@ pub fn mend(json: &str) -> Option<Value> {
     (whole != json || fields != given).then_some(Value::Object(fields))
 }
 
+/// JSON with U+FFFD for each half of a surrogate pair, which many readers refuse.
+///
 /// JavaScript writes one for text that was cut inside an emoji, and Python for a byte that was not UTF-8.
-fn without_lone_surrogates(json: &str) -> String {
+pub fn without_lone_surrogates(json: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
     let (mut whole, mut rest) = (String::with_capacity(json.len()), json);
     while let Some(start) = rest.find('\\') {

@@ -98,6 +98,9 @@ impl Rule {
 }
 
 impl Promise {
+    /// Where nothing else gives one, and `silent_after` is no longer.
+    pub const STALL_AFTER: Seconds = Seconds(900.0);
+
     #[inline]
     pub fn validate(&self) -> Result<(), Invalid> {
         for (field, value) in

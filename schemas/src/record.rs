@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::{Event, HubEvent, Invalid, Piece, check_source_name, packed, split_events, subjects};
 
 /// Events that are read before the first of them is applied.
-pub const GROUP: usize = 64;
+pub const GROUP: usize = 16;
 
 /// One thing for the fold to apply.
 #[derive(Debug)]

@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, fmt::Write, fs, time::Duration};
 
 use serde_json::{Value, json};
-use tenko_harness::{Backdated, Hub, Prometheus, Samples as Series, http_client, remote_write, repository, wait_for};
+use tenko_harness::{Backdated, Hub, Prometheus, Samples as Series, http_client, remote_write, wait_for};
 
 use crate::{
     fleet::{self, BATCH, Fleet, Report, SILENCE},
     measure::{Samples, cpu_time, figure, peak_memory_mib, print_time, timed},
     peer::{self, Peer, query_path},
+    wide,
 };
 
 const DAY_AGENTS: usize = 10_000;
@@ -70,19 +71,7 @@ fn range_path(query: &str, start: i64, end: i64, step: i64) -> String {
 
 /// Times each panel of the shipped dashboard, and the other ways to ask about the past.
 async fn time_the_rest(hub: &Hub, start: i64, end: i64, at: impl std::fmt::Display) {
-    let dashboard = fs::read(repository().join("deploy/grafana/dashboard.json")).unwrap();
-    let mut paths = Vec::new();
-    for panel in serde_json::from_slice::<Value>(&dashboard).unwrap()["panels"].as_array().unwrap() {
-        let (target, range) = (&panel["targets"][0], format!("{}s", end - start));
-        let values = [("$source", ".*"), ("$agent", ".*"), ("$__range", &range), ("$__rate_interval", "4m")];
-        let expr = target["expr"].as_str().unwrap().to_owned();
-        let query = values.iter().fold(expr, |query, (name, value)| query.replace(name, value));
-        let path = match target["instant"] == true {
-            true => format!("{}&time={end}", query_path(&query)),
-            false => range_path(&query, start, end, 60),
-        };
-        paths.push((format!("panel {}", panel["title"]), path));
-    }
+    let mut paths = wide::panels(start, end, 60);
     let one = r#"rate(tenko_tokens_total{agent="agent-70"}[5m])"#;
     paths.extend([
         ("one agent's token rate".into(), range_path(one, start, end, 60)),

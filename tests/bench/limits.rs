@@ -95,8 +95,7 @@ async fn time_both(hub: &Hub, name: &str, route: &str, forms: [String; 2], refus
 }
 
 async fn slow_queries() {
-    // Each may be parsed on a thread of its own, and the cap counts 2 MiB for every stack.
-    let hub = Hub::builder().memory_mib(2048).start().await;
+    let hub = Hub::builder().memory_mib(1024).start().await;
     hub.post(idle(0..300)).await;
     let form = dense(&format!("sum(tenko_agent_state*time(){})", "*time()/time()".repeat(99)), 11_000) + "&timeout=5m";
     let (answers, time) = timed(join_all((0..400).map(|_| ask(&hub, "query_range", &form)))).await;

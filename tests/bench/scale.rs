@@ -76,8 +76,18 @@ pub async fn run(size: usize) {
 
     hub.stop().await;
     print_time("ready after a restart", timed(hub.restart()).await.1);
+    rebuild("rebuild from the log, with the start", hub, events).await;
+
+    let hub = Hub::start().await;
+    fleet::post(&hub, &first).await;
+    fleet::post(&hub, &fleet::bodies(&reports, BATCH, Report::write_event)).await;
+    rebuild("the same from compressed batches, as posts and adapters log", hub, events).await;
+}
+
+async fn rebuild(name: &str, mut hub: Hub, events: usize) {
+    let tokens = hub.get("/v1/summary").await["tokens_in"].take();
     hub.stop().await;
     fs::remove_file(hub.data().join("projection.redb")).unwrap();
-    print_rate("rebuild from the log, with the start", events, "reports", timed(hub.restart()).await.1);
-    assert_eq!(hub.get("/v1/summary").await["tokens_in"], fleet.tokens_in(rounds));
+    print_rate(name, events, "reports", timed(hub.restart()).await.1);
+    assert_eq!(hub.get("/v1/summary").await["tokens_in"], tokens);
 }

@@ -98,17 +98,26 @@ const COMMANDS: &[(&str, &str)] = &[
     ("doctor --data DATA --listen HTTP --nats-listen NATS", "fleet"),
 ];
 
+/// These have a series for each agent, and so meet PromQL's limit.
+const REFUSED_AT_A_MILLION: &[&str] = &[
+    "/metrics?agents=true",
+    "/api/v1/label/agent/values?limit=1000",
+    r#"panel "States""#,
+    r#"panel "Most tokens in this range""#,
+];
+
 /// Times calls and checks their answers. A wrong one fails the section at its end, so that the rest are still timed.
 struct Stopwatch<'a> {
     hub: &'a Hub,
     /// Words in a call, and what takes their place.
     values: Vec<(&'static str, String)>,
+    refused: &'static [&'static str],
     wrong: Vec<String>,
 }
 
 impl<'a> Stopwatch<'a> {
     fn new(hub: &'a Hub) -> Self {
-        Self { hub, values: Vec::new(), wrong: Vec::new() }
+        Self { hub, values: Vec::new(), refused: &[], wrong: Vec::new() }
     }
 
     fn fill(&self, call: &str) -> String {
@@ -120,6 +129,9 @@ impl<'a> Stopwatch<'a> {
         while times.len() < ENOUGH.0 && start.elapsed() < ENOUGH.1 {
             let ((is_success, answer), time) = timed(call()).await;
             let answer = String::from_utf8_lossy(&answer);
+            if self.refused.contains(&name) && answer.contains("more than 1000000 series") {
+                return print_time(&format!("{name}, refused after"), time);
+            }
             if !is_success || !answer.contains(expected) {
                 println!("{name}: wrong after {time:?}, wanted {expected:?}: {answer:.300}");
                 return self.wrong.push(name.to_owned());
@@ -245,6 +257,9 @@ pub async fn run(size: usize) {
     hub.post(json!({"source": "fleet", "agent": "agent-late", "state": "working", "every": 1200, "age": 4000})).await;
 
     let mut watch = Stopwatch::new(&hub);
+    if size >= 1_000_000 {
+        watch.refused = REFUSED_AT_A_MILLION;
+    }
     watch.values.extend([
         ("FIRST", first.clone()),
         ("DATA", hub.data().display().to_string()),

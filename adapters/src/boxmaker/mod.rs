@@ -15,8 +15,6 @@ use crate::{
 
 /// A longer line counts as output, and is not read.
 const LINE_BYTES: usize = 4 * 1024 * 1024;
-/// The hub's own default, for a retry to add to.
-const STALL_AFTER: f64 = 900.0;
 const LONGEST_RETRY_MS: u64 = 86_400_000;
 
 /// What some bytes of the stream told.
@@ -147,7 +145,8 @@ impl Turn {
     fn allow(&self, run: &mut Run, pause_ms: u64) {
         let pause = pause_ms.min(LONGEST_RETRY_MS) as f64 / 1000.0;
         let silent_after = self.promise.silent_after.or(self.promise.every.map(|every| Seconds(3.0 * every.0)));
-        let usual = self.promise.stall_after.map_or(STALL_AFTER.max(silent_after.unwrap_or_default().0), |it| it.0);
+        let usual =
+            self.promise.stall_after.map_or(Promise::STALL_AFTER.0.max(silent_after.unwrap_or_default().0), |it| it.0);
         run.status.silent_after = silent_after.map(|usual| Seconds(usual.0 + pause));
         run.status.stall_after = Some(Seconds(if usual == 0.0 { 0.0 } else { usual + pause }));
     }

@@ -1,10 +1,11 @@
-//! What can be said of a page of agents with none of them read, so that a sorted list can pass over most pages.
+//! What can be said of a page of agents with none of them read, so that a list can pass over most pages.
 
 use std::sync::OnceLock;
 
 use compact_str::CompactString;
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Agent, Page, Totals, View};
+use crate::{Agent, Page, View};
 
 /// A source's name, and an agent's.
 pub type FullName = (CompactString, CompactString);
@@ -16,18 +17,34 @@ pub struct Bounds {
     /// No agent of the page has more.
     pub most_tokens: u64,
     pub most_cost_usd: f64,
+    /// One bit, chosen by its hash, for each parent that an agent of the page has named.
+    parents: [u64; 4],
+}
+
+fn bit_of(parent: &str) -> (usize, u64) {
+    let hash = xxh3_64(parent.as_bytes()) as u8;
+    (usize::from(hash / 64), 1 << (hash % 64))
 }
 
 impl Bounds {
     #[inline]
-    pub(crate) fn allow_for(&mut self, totals: &Totals) {
+    pub(crate) fn allow_for(&mut self, Agent { totals, profile, .. }: &Agent) {
         self.most_tokens = self.most_tokens.max(totals.tokens());
         self.most_cost_usd = self.most_cost_usd.max(totals.cost_usd);
+        if let Some((word, bit)) = profile.parent.as_deref().map(bit_of) {
+            self.parents[word] |= bit;
+        }
+    }
+
+    /// False only if no agent of the page names `parent` in just these words.
+    pub fn may_have_parent(&self, parent: &str) -> bool {
+        let (word, bit) = bit_of(parent);
+        self.parents[word] & bit != 0
     }
 
     pub(crate) fn of<'a>(agents: impl Iterator<Item = &'a Agent>) -> Self {
         let mut bounds = Self::default();
-        agents.for_each(|agent| bounds.allow_for(&agent.totals));
+        agents.for_each(|agent| bounds.allow_for(agent));
         bounds
     }
 

@@ -6,7 +6,7 @@ use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 use tenko_schemas::{Health, State};
 
-use crate::{Agent, Shared, SourceId, Totals, bounds::Bounds};
+use crate::{Agent, Shared, SourceId, bounds::Bounds};
 
 const PAGE_SLOTS: usize = 256;
 
@@ -121,16 +121,19 @@ impl Fleet {
         &mut self.page_mut(page).agents[index]
     }
 
-    /// To be called when an agent's totals have risen.
+    /// To be called when an agent's totals have risen, or it has named a parent.
     #[inline]
-    pub fn allow_for(&mut self, slot: Slot, totals: &Totals) {
-        self.page_mut(place(slot).0).bounds.allow_for(totals);
+    pub fn widen_bounds(&mut self, slot: Slot) {
+        let (page, index) = place(slot);
+        let Page { agents, bounds, .. } = self.page_mut(page);
+        agents[index].iter().for_each(|agent| bounds.allow_for(agent));
     }
 
     fn replace(&mut self, slot: Slot, agent: Option<Agent>) -> Option<Agent> {
-        agent.iter().for_each(|agent| self.allow_for(slot, &agent.totals));
+        let before = std::mem::replace(self.entry(slot), agent);
         self.page_mut(place(slot).0).bounds.forget_names();
-        std::mem::replace(self.entry(slot), agent)
+        self.widen_bounds(slot);
+        before
     }
 
     /// Files a slot under `health`, or under none.

@@ -66,15 +66,7 @@ impl Fold {
 
     /// Opens the record `seq`, which the log stamped with `time`.
     pub fn begin<'a>(&'a mut self, seq: u64, time: Time, past: &'a mut dyn Past) -> Step<'a> {
-        let mut step = Step {
-            fold: self,
-            past,
-            due: Vec::new(),
-            vouched: Vec::new(),
-            coming: Vec::new(),
-            ticked: false,
-            last_source: 0,
-        };
+        let mut step = Step { fold: self, past, due: Vec::new(), vouched: Vec::new(), ticked: false, last_source: 0 };
         step.close_minute(time);
         let core = step.core();
         core.seq = seq;
@@ -92,8 +84,6 @@ pub struct Step<'a> {
     pub(crate) due: Vec<Slot>,
     /// The feeds that vouched in this record.
     pub(crate) vouched: Vec<(SourceId, usize)>,
-    /// The likely slots of the events that come next, the last first.
-    pub(crate) coming: Vec<Option<Slot>>,
     ticked: bool,
     last_source: SourceId,
 }
@@ -102,7 +92,7 @@ impl Step<'_> {
     pub fn apply(&mut self, item: Item<'_>) {
         match item {
             Item::Event(event, json) => self.apply_event(event, json),
-            Item::Coming(events) => self.expect(events),
+            Item::Coming(events) => self.prefetch(events),
             Item::Hub(HubEvent::Tick { hub }) => {
                 self.core().clock.tick(hub);
                 self.ticked = true;
@@ -148,7 +138,6 @@ impl Step<'_> {
     }
 
     fn apply_event(&mut self, event: &Event, json: &[u8]) {
-        self.look_ahead();
         let Some(id) = self.source_id(&event.source) else { return self.refuse(None, "") };
         if self.is_duplicate(event) {
             return;

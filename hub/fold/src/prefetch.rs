@@ -1,12 +1,10 @@
-//! In a large fleet, most of a report's time is spent waiting for its agent to come from memory. Asking for agents
-//! before they are needed makes those waits overlap. Nothing here has a say in what the fold concludes.
+//! In a large fleet, most of a report's time is spent waiting for its agent to come from memory. Asking for a group
+//! of agents at once makes those waits overlap. Nothing here has a say in what the fold concludes.
 
-use tenko_schemas::Event;
+use tenko_schemas::{Event, record::GROUP};
 
 use crate::{Agent, Step};
 
-/// Events between asking for an agent and using it.
-const AHEAD: usize = 8;
 const CACHE_LINE: usize = 64;
 /// Of a longer text, the processor fetches the rest by itself.
 const MOST_BYTES: usize = 512;
@@ -20,33 +18,18 @@ fn fetch<T: ?Sized>(value: &T) {
 }
 
 impl Step<'_> {
-    /// Finds the agents of the events that come next.
-    pub(crate) fn expect(&mut self, events: &[Event]) {
-        let mut coming = std::mem::take(&mut self.coming);
-        coming.clear();
-        coming.extend(
-            events
-                .iter()
-                .rev()
-                .map(|event| self.fold.index.guess(self.known_source(&event.source)?, event.agent.as_deref()?)),
-        );
-        coming.extend([None; AHEAD]);
-        self.coming = coming;
-        (0..AHEAD).for_each(|_| self.look_ahead());
-    }
-
-    /// To be called before each event. It asks for an agent, and later, when that has come, for what it points to.
-    #[inline]
-    pub(crate) fn look_ahead(&mut self) {
-        self.coming.pop();
-        let at = |distance: usize| self.coming.get(self.coming.len().wrapping_sub(distance)).copied().flatten();
+    /// Each pass follows one more pointer, and reads only what the pass before has asked for.
+    pub(crate) fn prefetch(&self, events: &[Event]) {
         let fleet = &self.fold.view.fleet;
-        if let Some(slot) = at(AHEAD) {
-            fleet.place(slot).into_iter().for_each(fetch);
-            self.fold.timers.of(slot).into_iter().for_each(fetch);
+        let mut slots = [None; GROUP];
+        for (slot, event) in slots.iter_mut().zip(events) {
+            let source = self.known_source(&event.source);
+            *slot = source.zip(event.agent.as_deref()).and_then(|(source, name)| self.fold.index.guess(source, name));
         }
-        at(AHEAD / 2).and_then(|slot| fleet.get(slot)).into_iter().for_each(fetch_parts);
-        at(AHEAD / 4).and_then(|slot| fleet.get(slot)).into_iter().for_each(fetch_words);
+        let places = slots.map(|slot| slot.and_then(|slot| fleet.place(slot)));
+        places.iter().flatten().for_each(|place| fetch(*place));
+        slots.iter().flatten().filter_map(|slot| self.fold.timers.of(*slot)).for_each(fetch);
+        fetch_texts(places.iter().flatten().filter_map(|place| place.as_ref()));
     }
 }
 
@@ -61,20 +44,14 @@ pub fn fetch_keys(Agent { name, source, told, totals, .. }: &Agent) {
 
 /// Asks for what agents point to, which lies all over the heap.
 pub fn fetch_texts<'a>(agents: impl Iterator<Item = &'a Agent> + Clone) {
-    agents.clone().for_each(fetch_parts);
-    agents.for_each(fetch_words);
-}
-
-#[inline]
-fn fetch_parts(Agent { name, status, profile, .. }: &Agent) {
-    fetch(name.as_str());
-    fetch(&**status);
-    fetch(&**profile);
-}
-
-#[inline]
-fn fetch_words(Agent { status, profile, .. }: &Agent) {
-    let texts = [&status.task, &status.step, &status.native, &profile.role, &profile.instance];
-    texts.into_iter().flatten().for_each(|text| fetch(&**text));
-    fetch(&*profile.labels);
+    for Agent { name, status, profile, .. } in agents.clone() {
+        fetch(name.as_str());
+        fetch(&**status);
+        fetch(&**profile);
+    }
+    for Agent { status, profile, .. } in agents {
+        let texts = [&status.task, &status.step, &status.native, &profile.role, &profile.instance];
+        texts.into_iter().flatten().for_each(|text| fetch(&**text));
+        fetch(&*profile.labels);
+    }
 }

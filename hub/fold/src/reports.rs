@@ -58,12 +58,14 @@ impl Step<'_> {
         if waits && !std::mem::replace(&mut agent.unsettled, true) {
             self.due.push(slot);
         }
-        let (budgets, announced, totals) = (agent.budgets, agent.is_announced(), agent.totals);
+        let (budgets, announced) = (agent.budgets, agent.is_announced());
+        if has_spent || event.parent.is_some() {
+            fleet.widen_bounds(slot);
+        }
         if effect.new_role {
             self.enrol(slot);
         }
         if has_spent {
-            self.fold.view.fleet.allow_for(slot, &totals);
             self.core().totals.add(&effect.spent);
             self.core().source_mut(source).totals.add(&effect.spent);
             if budgets != 0 || effect.new_role {

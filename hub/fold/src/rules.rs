@@ -7,7 +7,6 @@ use wildmatch::WildMatch;
 use crate::{Agent, budgets::Allowance};
 
 const EVERY: i64 = 30_000;
-const STALL_AFTER: i64 = 900_000;
 
 /// A [`Promise`] in milliseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -64,7 +63,7 @@ impl Thresholds {
         let promised = given.every.or(given.silent_after).is_some();
         let stall_after = given.stall_after.unwrap_or(match defaults.stall_after {
             Some(default) if default == 0 || !promised => default,
-            default => default.unwrap_or(STALL_AFTER).max(silent_after),
+            default => default.unwrap_or(Promise::STALL_AFTER.millis()).max(silent_after),
         });
         Self {
             every: if given.every.is_none() && given.silent_after.is_some() { 0 } else { every },

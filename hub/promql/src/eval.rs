@@ -1,7 +1,7 @@
 use crate::{
     Answer, Budget, Error, Labels, Need, Query, Selection, Series, Steps, Storage,
     aggregate::{Reduction, order, rank, reduce},
-    binary::{pair, with_scalar},
+    binary::{Pairing, pair, with_scalar},
     labels::Grouping,
     plan::{Plan, Read},
     runs::{Line, Run, distinct, gaps, grouped, overlaps, presence, unnamed},
@@ -47,7 +47,9 @@ impl Evaluator<'_> {
                 with_scalar(self.lines(of)?, &self.scalar(scalar)?, *operator, *scalar_first, budget)?
             }
             Plan::Pair { left, right, operator, pairing } => {
-                pair(self.lines(left)?, self.lines(right)?, *operator, pairing, budget)?
+                let left = self.lines(left)?;
+                let right = self.partners(right, pairing, &left)?;
+                pair(left, right, *operator, pairing, budget)?
             }
             Plan::Set { left, right, operator, on } => {
                 operator.apply(self.lines(left)?, self.lines(right)?, on, steps, budget)?
@@ -80,6 +82,17 @@ impl Evaluator<'_> {
         lines.retain(|line| !line.runs.is_empty());
         budget.work(lines.len())?;
         Ok(lines)
+    }
+
+    /// `group_left` mostly looks up labels for a few agents, in a series that every agent has.
+    fn partners(&self, right: &Plan, pairing: &Pairing, left: &[Line]) -> Result<Vec<Line>, Error> {
+        match (right, pairing) {
+            (Plan::Select(read), Pairing { on: Grouping::Only(names), copied: Some(_), many_on_right: false }) => {
+                let selector = read.selector.joined_to(left.iter().map(|line| &line.labels), names);
+                self.lines(&Plan::Select(Read { selector, offset: read.offset }))
+            }
+            _ => self.lines(right),
+        }
     }
 
     fn scalar(&self, plan: &Plan) -> Result<Vec<Run>, Error> {

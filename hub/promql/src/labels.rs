@@ -1,6 +1,7 @@
 use std::fmt;
 
 use compact_str::CompactString;
+use foldhash::HashSet;
 use regex::Regex;
 use serde::{Serialize, Serializer};
 
@@ -100,33 +101,51 @@ impl Matcher {
 
 /// Conditions that must all hold. The default selects every series.
 #[derive(Clone, Debug, Default)]
-pub struct Selector(pub(crate) Vec<Matcher>);
+pub struct Selector {
+    matchers: Vec<Matcher>,
+    /// Labels, each with the only values that the rest of the query has a use for.
+    useful: Vec<(String, HashSet<CompactString>)>,
+}
+
+impl From<Vec<Matcher>> for Selector {
+    fn from(matchers: Vec<Matcher>) -> Self {
+        Self { matchers, useful: Vec::new() }
+    }
+}
 
 impl Selector {
     pub fn matchers(&self) -> &[Matcher] {
-        &self.0
+        &self.matchers
+    }
+
+    /// Lets a store leave out the series that agree with none of `partners` in one of the labels `names`.
+    pub(crate) fn joined_to<'a>(&self, partners: impl Iterator<Item = &'a Labels> + Clone, names: &[String]) -> Self {
+        let values = |name: &String| (name.clone(), partners.clone().map(|labels| labels.get(name).into()).collect());
+        Self { matchers: self.matchers.clone(), useful: names.iter().map(values).collect() }
     }
 
     /// Whether a series whose label `name` is `value` can be selected. A store asks this to skip work.
     #[inline]
     pub fn allows(&self, name: &str, value: &str) -> bool {
-        self.0.iter().all(|matcher| matcher.name != name || matcher.allows(value))
+        self.matchers.iter().all(|matcher| matcher.name != name || matcher.allows(value))
+            && self.useful.iter().all(|(own, values)| own != name || values.contains(value))
     }
 
     /// The one value that the label `name` must have, if the selector gives one.
     pub fn exact(&self, name: &str) -> Option<&str> {
-        self.0.iter().filter(|matcher| matcher.name == name).find_map(Matcher::exact)
+        self.matchers.iter().filter(|matcher| matcher.name == name).find_map(Matcher::exact)
     }
 
     pub fn selects(&self, labels: &Labels) -> bool {
-        self.0.iter().all(|matcher| matcher.allows(labels.get(&matcher.name)))
+        self.matchers.iter().all(|matcher| matcher.allows(labels.get(&matcher.name)))
+            && self.useful.iter().all(|(name, values)| values.contains(labels.get(name)))
     }
 
     /// The labels of `absent`'s answer: those that are given a value and are not mentioned again after it.
     pub(crate) fn implied_labels(&self) -> Labels {
         let mut labels = Labels::default();
         let mut given = vec![NAME];
-        for matcher in &self.0 {
+        for matcher in &self.matchers {
             let value = matcher.exact().filter(|_| !given.contains(&matcher.name.as_str()));
             given.extend(value.map(|_| matcher.name.as_str()));
             labels.set(&matcher.name, value.unwrap_or_default());

@@ -116,7 +116,7 @@ fn read(selector: &VectorSelector) -> Result<Read, Error> {
         Some(Offset::Neg(ahead)) => -(ahead.as_millis() as i64),
         None => 0,
     };
-    Ok(Read { selector: Selector(matchers), offset })
+    Ok(Read { selector: matchers.into(), offset })
 }
 
 fn grouping(modifier: &LabelModifier) -> Grouping {

@@ -161,3 +161,16 @@ proptest! {
         prop_assert_eq!(range.as_array().cloned().unwrap_or_default(), instants);
     }
 }
+
+#[test]
+fn a_lookup_with_group_left_reads_only_the_series_that_it_needs() {
+    let storage: Vec<_> = (0..1000).map(|agent| series(&agent.to_string(), &[(0, 9, 3.0)])).collect();
+    // Leaves room for a few series, and not for a thousand.
+    let budget = Budget::new(Duration::from_secs(60));
+    (0..limits::SERIES - 10).for_each(|_| budget.series().unwrap());
+    let evaluate = |query| Query::parse(query).unwrap().evaluate(&storage, Steps::instant(1000), &budget).map(drop);
+    let lookup = r#"x{agent="7"} * on (agent) group_left () x"#;
+    assert_eq!(evaluate(lookup), Ok(()));
+    assert!(evaluate("x").is_err());
+    assert_eq!(value_at(lookup, &storage, 1), "9");
+}

@@ -14,7 +14,7 @@ use anyhow::Context;
 use tenko_schemas::{HubEvent, Policy};
 use tenko_store::Projection;
 use tokio::{
-    sync::{Notify, watch},
+    sync::{Notify, Semaphore, watch},
     task::JoinSet,
 };
 use tokio_util::sync::CancellationToken;
@@ -25,6 +25,8 @@ use crate::{Trouble, Unavailable, files, follower, ingest::Intake, keeper, log::
 const FOLD_WAIT: Duration = Duration::from_secs(10);
 /// How long a cluster may take to choose its leaders.
 const CLUSTER_WAIT: Duration = Duration::from_secs(60);
+/// Each has a thread, which takes memory and a share of the cores from the fold.
+const READERS: usize = 16;
 const RETRY: Duration = Duration::from_millis(250);
 
 pub struct Settings {
@@ -75,6 +77,7 @@ pub struct Hub {
     /// Why the hub cannot write to the log.
     pub fault: watch::Sender<Option<String>>,
     pub(crate) intake: Intake,
+    reading: Arc<Semaphore>,
     /// Wakes the saver.
     pub(crate) piled_up: Notify,
     /// Wakes the keeper.
@@ -101,6 +104,7 @@ impl Hub {
             id: own_id(&settings.data.join(files::ID)).context("cannot keep the hub's id in the data folder")?,
             last_change: watch::Sender::new(projection.peek(|view| view.core.last_change.number)),
             intake: Intake::new(log.clone()),
+            reading: Arc::new(Semaphore::new(READERS)),
             projection,
             log,
             settings,
@@ -157,7 +161,7 @@ impl Hub {
             // A panic may have left a record half folded, which must not reach a checkpoint.
             part.unwrap_or_else(|_| std::process::abort()).inspect_err(|_| self.stop.cancel())?;
         }
-        self.blocking(|projection| projection.checkpoint()).await.context("cannot write the last checkpoint")
+        self.at_once(|projection| projection.checkpoint()).await.context("cannot write the last checkpoint")
     }
 
     async fn until_stopped(&self, work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
@@ -246,8 +250,17 @@ impl Hub {
         Ok(seq)
     }
 
-    /// Runs work on the projection off the async threads.
+    /// Runs a request's work on the projection off the async threads, once it has its turn.
     pub async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Projection) -> T + Send + 'static,
+    ) -> T {
+        let turn = self.reading.clone().acquire_owned().await;
+        self.at_once(move |projection| (work(projection), turn).0).await
+    }
+
+    /// As [`Self::blocking`], for the hub's own work, which no crowd of requests may hold up.
+    pub(crate) async fn at_once<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Projection) -> T + Send + 'static,
     ) -> T {

@@ -102,7 +102,7 @@ impl Hub {
     /// One at a time, and only if the disk has room for the copy and its compressed form.
     pub(crate) async fn snapshot(self: &Arc<Self>) -> anyhow::Result<Snapshot> {
         let hub = self.clone();
-        self.blocking(move |projection: &Projection| {
+        self.at_once(move |projection: &Projection| {
             let (_turn, data) = (hub.snapshot_turn.lock(), &hub.settings.data);
             let needed = 2 * data.join(files::PROJECTION).metadata()?.len();
             // Trimming is what makes room, so it may dip into the reserve.

@@ -39,7 +39,7 @@ async fn publish(hub: &Arc<Hub>) -> anyhow::Result<std::convert::Infallible> {
         last_change.wait_for(|last| *last >= next).await?;
         let most = hub.log.message_bytes();
         let (after, messages) = hub
-            .blocking(move |projection| {
+            .at_once(move |projection| {
                 let changes = projection.changes_from(next, WINDOW)?;
                 let after = changes.last().context("history has lost its latest changes")?.id.number + 1;
                 anyhow::Ok((after, changes.iter().map(|change| message(change, most)).collect::<Result<Vec<_>, _>>()?))
@@ -78,7 +78,7 @@ async fn first_unpublished(hub: &Arc<Hub>, stream: &Stream) -> anyhow::Result<u6
     // Anyone who may publish on these subjects can leave a message that is no change.
     for seq in (info.state.first_sequence.max(1)..=info.state.last_sequence).rev() {
         if let Ok(Published { id }) = serde_json::from_slice(&stream.get_raw_message(seq).await?.payload) {
-            let next = hub.blocking(move |projection| projection.number_after(id)).await?;
+            let next = hub.at_once(move |projection| projection.number_after(id)).await?;
             return next.context("another hub's fold is ahead");
         }
     }
@@ -88,5 +88,5 @@ async fn first_unpublished(hub: &Arc<Hub>, stream: &Stream) -> anyhow::Result<u6
         0 => millis(info.created.unix_timestamp_nanos()) - SKEW_MILLIS,
         _ => millis(info.state.last_timestamp.unix_timestamp_nanos().max(info.created.unix_timestamp_nanos())),
     };
-    Ok(hub.blocking(move |projection| projection.first_change_since(Time(since))).await?)
+    Ok(hub.at_once(move |projection| projection.first_change_since(Time(since))).await?)
 }

@@ -18,7 +18,7 @@ pub async fn run(hub: &Arc<Hub>) -> anyhow::Result<()> {
         let _ = tokio::time::timeout_at(due, hub.piled_up.notified()).await;
         let start = Instant::now();
         let work = if start >= due { Projection::checkpoint } else { Projection::relieve };
-        if hub.blocking(work).await.is_err() {
+        if hub.at_once(work).await.is_err() {
             // The follower mends it, and says what failed.
             hub.rejoin();
         }

@@ -244,7 +244,8 @@ impl Projection {
             if total.is_some() && view.count(healths) > WORTH_CHOOSING * view.pages().len() as u64 {
                 shortlist.offer_likely(&sieve, healths);
             } else {
-                sieve.each_passing(&view, view.agents(healths), |agent| shortlist.offer(agent));
+                let pages = view.pages().filter(|page| sieve.may_pass_in(page));
+                sieve.each_passing(&view, pages.flat_map(|page| page.agents(healths)), |agent| shortlist.offer(agent));
             }
         }
         Ok(shortlist.into_page(total))

@@ -4,7 +4,7 @@ use std::{borrow::Cow, fmt::Display, str::FromStr};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de::Error as _};
-use tenko_fold::{Agent, ChangeRecord, Profile, Status, Told, View, fetch_keys, fetch_texts};
+use tenko_fold::{Agent, ChangeRecord, Page, Profile, Status, Told, View, fetch_keys, fetch_texts};
 use tenko_schemas::{Health, State, Text};
 
 use crate::{Result, search::Search};
@@ -139,6 +139,13 @@ impl Sieve {
             && filter.agent.as_deref().is_none_or(|wanted| Some(wanted) == agent)
             && filter.parent.as_deref().is_none_or(is_parent)
             && self.search.as_ref().is_none_or(is_found)
+    }
+
+    /// False only if no agent of `page` passes.
+    pub(crate) fn may_pass_in(&self, page: &Page) -> bool {
+        let Some(wanted) = self.filter.parent.as_deref() else { return true };
+        let within_source = wanted.split_once('/').map(|(_, name)| name);
+        within_source.into_iter().chain([wanted]).any(|parent| page.bounds.may_have_parent(parent))
     }
 
     /// Visits those of `agents` that pass.

@@ -15,7 +15,7 @@ mod lookback;
 mod past;
 mod projection;
 mod prune;
-mod read_ahead;
+mod relay;
 mod runs;
 mod search;
 mod snapshot;

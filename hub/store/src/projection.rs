@@ -7,6 +7,7 @@ use std::{
     fs::{self, File},
     path::{Path, PathBuf},
     sync::Arc,
+    time::Instant,
 };
 
 use parking_lot::{MappedRwLockReadGuard, Mutex, MutexGuard, RwLock, RwLockReadGuard};
@@ -20,7 +21,7 @@ use crate::{
     lookback::coarsen_spending,
     past::{StoredPast, Tables, Unsaved, archive_key},
     prune::Pruner,
-    read_ahead,
+    relay,
 };
 
 /// A larger file would hold up the start. It is verified with each snapshot.
@@ -30,6 +31,8 @@ const ENTRY_BYTES: usize = 400;
 /// Past these the saving thread has work; past four times as much, the fold waits for it.
 const UNWRITTEN_BYTES: usize = 4 << 20;
 const UNSAVED_BYTES: usize = 16 << 20;
+/// In events a second. A fold this busy would copy every page while a checkpoint reads them, so it waits for that.
+const FLOOD: f64 = 100_000.0;
 
 /// One message of the log.
 #[derive(Clone, Copy)]
@@ -50,6 +53,8 @@ pub(crate) struct Live {
 struct Writer {
     history: HistoryWriter,
     pruner: Pruner,
+    /// When the latest checkpoint began, and the events folded by then.
+    latest: (Instant, u64),
 }
 
 /// Its locks are taken in the order of its fields.
@@ -58,6 +63,8 @@ pub struct Projection {
     writer: Mutex<Writer>,
     /// `None` if it could not be opened anew.
     database: RwLock<Option<Database>>,
+    /// Held to keep the fold from changing pages that a checkpoint is reading.
+    folding: Mutex<()>,
     pub(crate) live: Mutex<Live>,
     /// What is in memory may no longer follow from the file, so nothing more is written.
     failure: Mutex<Option<Error>>,
@@ -75,8 +82,9 @@ fn load(path: &Path) -> Result<(Writer, Database, Live)> {
         transaction.set_quick_repair(true);
         transaction.commit()?;
         let past = StoredPast::new(Tables::open(&database.begin_read()?)?);
+        let latest = (Instant::now(), fold.view().core.events);
         let live = Live { fold, past, mark, saved: mark, unwritten_bytes: 0 };
-        Ok((Writer { history, pruner: Pruner::default() }, database, live))
+        Ok((Writer { history, pruner: Pruner::default(), latest }, database, live))
     })
 }
 
@@ -99,7 +107,7 @@ impl Projection {
     pub fn open(path: &Path) -> Result<Self> {
         let (writer, database, live) = load_or_start_anew(path)?;
         let (writer, database, live) = (Mutex::new(writer), RwLock::new(Some(database)), Mutex::new(live));
-        Ok(Self { path: path.to_owned(), writer, database, live, failure: Mutex::default() })
+        Ok(Self { path: path.to_owned(), writer, database, folding: Mutex::default(), live, failure: Mutex::default() })
     }
 
     /// Why nothing is written until [`Self::mend`] is called.
@@ -143,8 +151,8 @@ impl Projection {
     }
 
     /// Folds the log's next records. It calls `piled_up` when [`Self::relieve`] should be called soon.
-    pub fn fold(&self, records: &[Record<'_>], piled_up: impl Fn()) -> Result<()> {
-        read_ahead::each(records, |record, groups| {
+    pub fn fold(&self, records: &[Record<'_>], piled_up: impl Fn() + Sync) -> Result<()> {
+        relay::each(records, |record, groups| {
             match self.fold_one(record, groups)? {
                 0 => {}
                 1..4 => piled_up(),
@@ -156,6 +164,7 @@ impl Projection {
 
     /// Returns how many times over its limit what is not yet in the file has grown.
     fn fold_one(&self, record: &Record<'_>, groups: &mut dyn Iterator<Item = Group<'_>>) -> Result<usize> {
+        drop(self.folding.lock());
         let mut guard = self.live.lock();
         let live = &mut *guard;
         let entries_before = live.past.entries.len();
@@ -193,6 +202,10 @@ impl Projection {
 
     fn save(&self, writer: &mut Writer) -> Result<Mark> {
         let database = self.database()?;
+        let events = self.peek(|view| view.core.events);
+        let (since, before) = std::mem::replace(&mut writer.latest, (Instant::now(), events));
+        let is_flooded = (events - before) as f64 > FLOOD * since.elapsed().as_secs_f64().max(1.0);
+        let fold_waits = is_flooded.then(|| self.folding.lock());
         let mut live = self.live.lock();
         live.check()?;
         if live.mark == live.saved {
@@ -205,6 +218,7 @@ impl Projection {
 
         let mut transaction = database.begin_write()?;
         checkpoint::save(&transaction, mark, core, pages)?;
+        drop(fold_waits);
         writer.history.write(&transaction, &entries)?;
         unsaved.save(&transaction)?;
         coarsen_spending(&transaction, mark.position.time())?;

@@ -12,7 +12,9 @@ fn batches(random: &mut fastrand::Rng, first: usize) -> Vec<String> {
         let state = random.choice(["working", "working", "idle", "idle", "blocked", "failed", "nonsense"]);
         let (source, agent) = (["b", "a"][number / 3000 % 2], format!("{:05}", number + random.usize(..400)));
         let age = if random.u8(..20) == 0 { 4000 } else { 0 };
-        let status = json!({"source": source, "agent": agent, "state": state, "age": age, "every": 600});
+        let parent = random.choice([None, None, Some(format!("b/{}", number / 500)), Some((number / 500).to_string())]);
+        let status =
+            json!({"source": source, "agent": agent, "state": state, "age": age, "every": 600, "parent": parent});
         let (tokens, cost) = (random.usize(..=number / 10), random.usize(..=number / 100));
         let usage = json!({"source": source, "agent": agent, "kind": "usage", "tokens_in": tokens, "cost_usd": cost});
         if age > 0 { format!("{status}\n") } else { format!("{status}\n{usage}\n") }
@@ -38,6 +40,10 @@ fn list(projection: &Projection, filter: &Value, paging: Value) -> api::Agents {
 fn check_pages(projection: &Projection) {
     let names =
         |agents: &[api::Agent]| -> Vec<_> { agents.iter().map(|it| (it.source.clone(), it.agent.clone())).collect() };
+    let mut children = list(projection, &json!({}), json!({"limit": 10_000})).agents;
+    children.retain(|it| matches!((&*it.source, it.parent.as_deref()), (_, Some("b/3")) | ("b", Some("3"))));
+    assert!(children.len() > 50);
+    assert_eq!(names(&list(projection, &json!({"parent": "b/3"}), json!({"limit": 10_000})).agents), names(&children));
     for filter in [json!({}), json!({"state": "idle"}), json!({"source": "b", "health": "ok,failed"})] {
         for sort in ["health", "-health", "name", "-name", "tokens", "-tokens", "cost", "-cost", "-since"] {
             let whole = list(projection, &filter, json!({"sort": sort, "limit": 10_000}));

@@ -49,6 +49,7 @@ async fn the_read_token_only_reads_and_the_write_token_only_sends() {
         (Method::GET, "/v1/agents", [200, 200, 403]),
         (Method::GET, "/", [200, 200, 403]),
         (Method::POST, "/v1/events", [200, 403, 200]),
+        (Method::POST, "/v1/metrics", [415, 403, 415]),
         (Method::POST, "/v1/acks", [400, 403, 403]),
         (Method::DELETE, "/v1/sources/mesh", [200, 403, 403]),
     ];

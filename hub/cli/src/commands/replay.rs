@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use tenko_fold::{Entry, Fold, MemoryPast};
-use tenko_schemas::{ChangeKind, HubEvent, Policy, export::Line, limits, record::Item};
+use tenko_schemas::{ChangeKind, HubEvent, Policy, export::Line, limits, record::Item, saved::without_bom};
 
 use crate::{
     config::{Config, HubFlags},
@@ -145,7 +145,7 @@ impl<R: BufRead> Lines<R> {
     }
 
     fn json(&self) -> &[u8] {
-        self.text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.text).trim_ascii()
+        without_bom(&self.text).trim_ascii()
     }
 
     /// `None` for a line that is blank or bad.

@@ -5,15 +5,15 @@ mod program;
 mod server;
 
 use std::{
-    fs::{DirBuilder, File, TryLockError},
+    fs::File,
     io,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
+use tenko_adapters::machine;
 use tenko_server::disk;
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -176,17 +176,15 @@ async fn restart(recipe: &Recipe, pause: &mut Duration) -> anyhow::Result<Server
 
 async fn lock_store(folder: &Path) -> anyhow::Result<File> {
     let unusable = || format!("cannot keep the log in {}; name another folder with --data", folder.display());
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).with_context(unusable)?;
-    let lock = File::create(folder.join("lock")).with_context(unusable)?;
+    machine::make_private_folder(folder).with_context(unusable)?;
     let deadline = Instant::now() + STORE_WAIT;
     loop {
-        match lock.try_lock() {
-            Ok(()) => return Ok(lock),
-            Err(TryLockError::WouldBlock) if Instant::now() < deadline => sleep(RETRY).await,
-            Err(TryLockError::WouldBlock) => {
+        match File::create(folder.join("lock")).and_then(machine::try_lock).with_context(unusable)? {
+            Some(lock) => return Ok(lock),
+            None if Instant::now() < deadline => sleep(RETRY).await,
+            None => {
                 bail!("another nats-server is using {}; stop it, or name another folder with --data", folder.display())
             }
-            Err(TryLockError::Error(cause)) => return Err(cause).with_context(unusable),
         }
     }
 }

@@ -10,7 +10,7 @@ use axum::{
 use bytes::Bytes;
 use futures_util::StreamExt;
 use serde::{Serialize, de::DeserializeOwned};
-use tenko_schemas::{clip, limits};
+use tenko_schemas::{clip, limits, saved::without_bom};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::ApiError;
@@ -111,7 +111,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<Hub>> for Json<T> {
 
     async fn from_request(request: Request, hub: &Arc<Hub>) -> Result<Self, ApiError> {
         let body = Body::from_request(request, hub).await?;
-        let json = body.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body.bytes);
+        let json = without_bom(&body.bytes);
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json)).map(Self).map_err(explain)
     }
 }

@@ -54,8 +54,7 @@ async fn a_body_or_a_head_past_its_limit_is_refused_before_it_is_read() {
             (too_long, " 413 "),
             (unannounced, " 413 "),
             (head(room), " 200 "),
-            // A head that arrives all at once is taken until the server's buffer, which doubles, is full.
-            (head(room + limits::HEAD_BYTES + 1), " 431 "),
+            (head(room + 1), " 431 "),
             (headers(100), " 200 "),
             (headers(101), " 431 "),
             (address(65_534), " 200 "),
