@@ -2,8 +2,8 @@
 
 use std::{fs, time::Instant};
 
-use tenko_harness::{Hub, tenko};
-use tenko_schemas::{Event, split_events};
+use tenko_harness::{Hub, tenko, wait_for};
+use tenko_schemas::{Event, split_events, subjects};
 
 use crate::{
     fleet::{self, BATCH, Fleet, Report},
@@ -37,7 +37,11 @@ const COMMANDS: &[&[&str]] = &[
 pub async fn run(size: usize) {
     let (mut hub, fleet) = (Hub::start().await, Fleet(size));
     let first = fleet::bodies(&fleet.reports([0]), BATCH, Report::write_event);
-    print_rate("first sight", size, "reports", timed(fleet::post(&hub, &first)).await.1);
+    let start = Instant::now();
+    fleet::post(&hub, &first).await;
+    print_rate("first sight", size, "reports", start.elapsed());
+    wait_until_published(&hub, size).await;
+    print_rate("the same, until each change is on NATS", size, "reports", start.elapsed());
 
     let rounds = REPORTS / size;
     let reports = fleet.reports(1..=rounds);
@@ -80,8 +84,15 @@ pub async fn run(size: usize) {
 
     let hub = Hub::start().await;
     fleet::post(&hub, &first).await;
+    wait_until_published(&hub, size).await;
     fleet::post(&hub, &fleet::bodies(&reports, BATCH, Report::write_event)).await;
     rebuild("the same from compressed batches, as posts and adapters log", hub, events).await;
+}
+
+/// Publishing goes on behind the fold, and would count towards what is timed next.
+async fn wait_until_published(hub: &Hub, changes: usize) {
+    let stream = async_nats::jetstream::new(hub.nats().await).get_stream(subjects::CHANGES_STREAM).await.unwrap();
+    wait_for("the changes", async || stream.get_info().await.unwrap().state.last_sequence >= changes as u64).await;
 }
 
 async fn rebuild(name: &str, mut hub: Hub, events: usize) {

@@ -29,8 +29,12 @@ fn bit_of(parent: &str) -> (usize, u64) {
 impl Bounds {
     #[inline]
     pub(crate) fn allow_for(&mut self, Agent { totals, profile, .. }: &Agent) {
-        self.most_tokens = self.most_tokens.max(totals.tokens());
-        self.most_cost_usd = self.most_cost_usd.max(totals.cost_usd);
+        if totals.tokens() > self.most_tokens {
+            self.most_tokens = totals.tokens();
+        }
+        if totals.cost_usd > self.most_cost_usd {
+            self.most_cost_usd = totals.cost_usd;
+        }
         if let Some((word, bit)) = profile.parent.as_deref().map(bit_of) {
             self.parents[word] |= bit;
         }

@@ -1,12 +1,12 @@
 //! Where the live agents are kept: in shared pages, so that a reader's copy of a million costs microseconds.
 
-use std::{collections::BTreeSet, hash::BuildHasher, sync::Arc};
+use std::{collections::BTreeSet, hash::BuildHasher};
 
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 use tenko_schemas::{Health, State};
 
-use crate::{Agent, Shared, SourceId, bounds::Bounds};
+use crate::{Agent, CopyOnWrite, Shared, SourceId, bounds::Bounds};
 
 const PAGE_SLOTS: usize = 256;
 
@@ -85,7 +85,7 @@ fn place(slot: Slot) -> (usize, usize) {
 
 #[derive(Clone, Debug, Default)]
 pub struct Fleet {
-    pub pages: Vec<Arc<Page>>,
+    pub pages: Vec<CopyOnWrite<Page>>,
     /// Which pages have changed since the last checkpoint.
     pub dirty: Vec<bool>,
 }
@@ -94,7 +94,7 @@ impl Fleet {
     /// As a checkpoint holds them.
     pub fn of(mut pages: Vec<Page>) -> Self {
         pages.iter_mut().for_each(|page| page.bounds = Bounds::of(page.all()));
-        Self { dirty: vec![false; pages.len()], pages: pages.into_iter().map(Arc::new).collect() }
+        Self { dirty: vec![false; pages.len()], pages: pages.into_iter().map(CopyOnWrite::new).collect() }
     }
 
     #[inline]
@@ -111,8 +111,11 @@ impl Fleet {
 
     #[inline]
     fn page_mut(&mut self, page: usize) -> &mut Page {
-        self.dirty[page] = true;
-        Arc::make_mut(&mut self.pages[page])
+        // Not written needlessly: two cores take turns at folding, and would pass its cache line to and fro.
+        if !self.dirty[page] {
+            self.dirty[page] = true;
+        }
+        CopyOnWrite::make_mut(&mut self.pages[page])
     }
 
     #[inline]
@@ -162,7 +165,7 @@ impl Fleet {
         let slot = self.slots();
         let (page, _) = place(slot);
         if page == self.pages.len() {
-            self.pages.push(Arc::default());
+            self.pages.push(CopyOnWrite::new(Page { agents: Vec::with_capacity(PAGE_SLOTS), ..Page::default() }));
             self.dirty.push(true);
         }
         self.page_mut(page).agents.push(None);

@@ -8,7 +8,7 @@ use tenko_schemas::{Event, Health, HubEvent, Kind, Time, limits, record::Item};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::{
-    Agent, Core, Entry, Page, Past, RunEvent, Slot, Source, SourceId, Told, View,
+    Agent, CopyOnWrite, Core, Entry, Page, Past, RunEvent, Slot, Source, SourceId, Told, View,
     fleet::{Fleet, Index},
     rules::Rules,
     sharing::Shared,
@@ -47,7 +47,7 @@ impl Fold {
     }
 
     /// The core, and the pages that have changed since the last call, with their numbers.
-    pub fn checkpoint(&mut self) -> (Core, Vec<(u32, Arc<Page>)>) {
+    pub fn checkpoint(&mut self) -> (Core, Vec<(u32, CopyOnWrite<Page>)>) {
         let Fleet { pages, dirty } = &mut self.view.fleet;
         let numbered = (0..).zip(pages.iter()).zip(dirty);
         let changed =
@@ -204,7 +204,7 @@ impl Step<'_> {
         if core.sources.len() < limits::SOURCES {
             source_ids.insert(name.into(), core.sources.len() as SourceId);
             let told = Told { since: core.clock.now, ..Told::default() };
-            core.sources.push(Arc::new(Source {
+            core.sources.push(CopyOnWrite::new(Source {
                 name: name.into(),
                 first_seen: told.since,
                 told,

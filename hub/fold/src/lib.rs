@@ -42,4 +42,4 @@ pub use sharing::Shared;
 pub use source::{Source, SourceId};
 pub use spending::{Account, MINUTE, Recorded, Spend};
 pub use tokens::Totals;
-pub use view::{Core, View};
+pub use view::{CopyOnWrite, Core, View};

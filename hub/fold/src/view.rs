@@ -11,6 +11,10 @@ use crate::{
     findings::Raised, fleet::Fleet, horizon::Horizon, operator::Muting, rules::Rules,
 };
 
+/// Shared with readers, and copied if it changes meanwhile. Each event asks whether it is shared, which with the
+/// standard `Arc` takes a locked instruction.
+pub type CopyOnWrite<T> = triomphe::Arc<T>;
+
 /// All of the state but the agents.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Core {
@@ -24,7 +28,7 @@ pub struct Core {
     pub refused: u64,
     pub(crate) clock: Clock,
     pub(crate) horizon: Horizon,
-    pub(crate) sources: Vec<Arc<Source>>,
+    pub(crate) sources: Vec<CopyOnWrite<Source>>,
     /// By source and key.
     pub(crate) findings: Arc<BTreeMap<(CompactString, String), Raised>>,
     pub(crate) silences: Arc<Vec<Muting>>,
@@ -43,7 +47,7 @@ impl Core {
 
     #[inline]
     pub(crate) fn source_mut(&mut self, id: SourceId) -> &mut Source {
-        Arc::make_mut(&mut self.sources[id as usize])
+        CopyOnWrite::make_mut(&mut self.sources[id as usize])
     }
 
     pub(crate) fn is_silenced(&self, source: &str, role: Option<&str>, agent: Option<&str>) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tenko_schemas::{ChangeKind, Event, Health, Seconds, clip};
 
 use crate::{
-    ChangeRecord, Entry, Fold, Source, SourceId, Step, View,
+    ChangeRecord, CopyOnWrite, Entry, Fold, Source, SourceId, Step, View,
     clock::{Clock, Gap},
     health::{NEVER, WEEK},
     source::Feed,
@@ -48,7 +48,7 @@ impl Source {
 impl Step<'_> {
     pub(crate) fn hear_source(&mut self, id: SourceId, event: &Event) {
         let core = &mut self.fold.view.core;
-        let (clock, source) = (&core.clock, Arc::make_mut(&mut core.sources[id as usize]));
+        let (clock, source) = (&core.clock, CopyOnWrite::make_mut(&mut core.sources[id as usize]));
         let host = event.via.as_deref().or_else(|| event.labels.as_ref()?.get("host"));
         let feeds_before = source.feeds.len();
         let index = source.feed_of(host.unwrap_or_default(), clock);
@@ -116,7 +116,7 @@ impl Step<'_> {
             let is_due = |feed: &Feed| deadline(feed) <= clock.elapsed;
             let has_turned = source.feeds.iter().any(is_due);
             if has_turned {
-                let feeds = &mut Arc::make_mut(source).feeds;
+                let feeds = &mut CopyOnWrite::make_mut(source).feeds;
                 if let Some(gone) = feeds.iter().position(|feed| feed.down && is_due(feed)) {
                     feeds.remove(gone);
                     self.vouched.retain(|(source, _)| *source != id);

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Records that have arrived are folded together, up to these. A compressed one may hold many times its size.
-const CHUNK_BYTES: usize = 2 << 20;
+const CHUNK_BYTES: usize = 1 << 20;
 const CHUNK_RECORDS: usize = 16;
 /// While more records are ready, waiting readers hear of the fold's progress only this often.
 const ANNOUNCE_BYTES: usize = 256 * 1024;

@@ -1,10 +1,8 @@
 //! The fold's state in redb, with the place in the log that it stands for.
 
-use std::sync::Arc;
-
 use redb::{ReadableTable, TableDefinition, WriteTransaction};
 use serde::{Deserialize, Serialize};
-use tenko_fold::{Core, Fold, Page, Shared};
+use tenko_fold::{CopyOnWrite, Core, Fold, Page, Shared};
 use tenko_schemas::Time;
 
 use crate::{Error, Result, codec};
@@ -64,7 +62,12 @@ pub fn load(transaction: &WriteTransaction) -> Result<(Mark, Fold)> {
     Ok((mark, Fold::restore(core, pages).map_err(Error::damaged)?))
 }
 
-pub fn save(transaction: &WriteTransaction, mark: Mark, core: Core, pages: Vec<(u32, Arc<Page>)>) -> Result<()> {
+pub fn save(
+    transaction: &WriteTransaction,
+    mark: Mark,
+    core: Core,
+    pages: Vec<(u32, CopyOnWrite<Page>)>,
+) -> Result<()> {
     let mut meta = transaction.open_table(META)?;
     meta.insert("core", &*codec::pack(&(mark, core))?)?;
     meta.remove(AHEAD)?;

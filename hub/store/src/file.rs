@@ -10,7 +10,7 @@ use redb::{Database, backends::FileBackend};
 
 use crate::{Error, Result};
 
-const CACHE_BYTES: usize = 16 << 20;
+const CACHE_BYTES: usize = 8 << 20;
 const KEPT_ASIDE: usize = 3;
 
 /// With `verify`, every page is read and held to its checksum.

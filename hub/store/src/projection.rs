@@ -29,7 +29,7 @@ const VERIFIED_BYTES: u64 = 1 << 30;
 /// About what an entry takes in memory, apart from its text.
 const ENTRY_BYTES: usize = 400;
 /// Past these the saving thread has work; past four times as much, the fold waits for it.
-const UNWRITTEN_BYTES: usize = 4 << 20;
+const UNWRITTEN_BYTES: usize = 2 << 20;
 const UNSAVED_BYTES: usize = 16 << 20;
 /// In events a second. A fold this busy would copy every page while a checkpoint reads them, so it waits for that.
 const FLOOD: f64 = 100_000.0;

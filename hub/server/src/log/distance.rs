@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep};
 use super::Delivered;
 
 /// A block, and what the server may have sent ahead of the reader.
-const DISTANCE: u64 = 16 << 20;
-/// In bytes a second. At this rate the distance delays a verdict by half a second, and at a higher one by less.
+const DISTANCE: u64 = 12 << 20;
+/// In bytes a second. At this rate the distance delays a verdict by 0.4 s, and at a higher one by less.
 const FLOOD: f64 = (32 << 20) as f64;
 const LOOK_EVERY: u64 = 1 << 20;
 const PAUSE: Duration = Duration::from_millis(20);

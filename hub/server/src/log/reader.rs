@@ -14,7 +14,7 @@ use super::Log;
 
 /// Bounded by bytes too: the server drops a connection that is 64 MB behind.
 const PULL_MESSAGES: usize = 4096;
-const PULL_BYTES: usize = 4 << 20;
+const PULL_BYTES: usize = 2 << 20;
 /// The subjects of a message count towards a pull.
 const ENVELOPE_BYTES: usize = 64 * 1024;
 /// Ticks come every second, so a longer silence means that the server has lost this reader.
