@@ -3,7 +3,8 @@
 use std::fmt::Write;
 
 use serde_json::Value;
-use tenko_harness::Hub;
+use tenko_harness::{Hub, wait_for};
+use tenko_schemas::subjects;
 
 use crate::load::{self, Request};
 
@@ -106,4 +107,10 @@ pub async fn folded(hub: &Hub) -> Value {
     let (_, accepted) =
         hub.try_post("/v1/events", r#"{"source":"mark","kind":"finding","name":"n","key":"k","open":false}"#).await;
     hub.wait_for(&format!("/v1/summary?min_seq={}", accepted["seq"]), |_| true).await
+}
+
+/// Waits until so many changes are on NATS. That goes on behind the fold, and would count towards what is timed next.
+pub async fn published(hub: &Hub, changes: usize) {
+    let stream = async_nats::jetstream::new(hub.nats().await).get_stream(subjects::CHANGES_STREAM).await.unwrap();
+    wait_for("the changes", async || stream.get_info().await.unwrap().state.last_sequence >= changes as u64).await;
 }

@@ -20,6 +20,7 @@ const LENGTH: Duration = Duration::from_secs(16);
 pub async fn run() {
     let hub = Hub::start().await;
     FLEET.load_into(&hub).await;
+    fleet::published(&hub, FLEET.0).await;
     let (jetstream, messages) =
         (async_nats::jetstream::new(hub.nats().await), fleet::bodies(&FLEET.reports(1..=2), 10, Report::write_event));
     let load = tokio::spawn(async move {

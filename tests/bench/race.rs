@@ -123,11 +123,6 @@ async fn tenko() -> Figures {
         figures.insert("who is hung", median_ms(hub.port(), who_is_hung, 50).await);
         figures.insert("count by state", median_ms(hub.port(), "/v1/summary", 50).await);
         let memory = peak_memory_mib(hub.process.id()) + peak_memory_mib(hub.nats_server_id().unwrap());
-        eprintln!(
-            "DEBUG hub {} nats {}",
-            peak_memory_mib(hub.process.id()),
-            peak_memory_mib(hub.nats_server_id().unwrap())
-        );
         figures.insert(if over_nats { "peak memory, NATS" } else { "peak memory, HTTP" }, memory);
     }
     figures

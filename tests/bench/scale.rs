@@ -2,8 +2,8 @@
 
 use std::{fs, time::Instant};
 
-use tenko_harness::{Hub, tenko, wait_for};
-use tenko_schemas::{Event, split_events, subjects};
+use tenko_harness::{Hub, tenko};
+use tenko_schemas::{Event, split_events};
 
 use crate::{
     fleet::{self, BATCH, Fleet, Report},
@@ -18,6 +18,7 @@ pub const ROUTES: &[&str] = &[
     "/v1/sources",
     "/v1/agents",
     "/v1/agents?health=hung&limit=1000",
+    "/v1/agents?health=hung&limit=10000",
     "/v1/agents?state=idle",
     "/v1/agents?q=agent-77",
     "/v1/agents?sort=-tokens",
@@ -40,7 +41,7 @@ pub async fn run(size: usize) {
     let start = Instant::now();
     fleet::post(&hub, &first).await;
     print_rate("first sight", size, "reports", start.elapsed());
-    wait_until_published(&hub, size).await;
+    fleet::published(&hub, size).await;
     print_rate("the same, until each change is on NATS", size, "reports", start.elapsed());
 
     let rounds = REPORTS / size;
@@ -84,15 +85,9 @@ pub async fn run(size: usize) {
 
     let hub = Hub::start().await;
     fleet::post(&hub, &first).await;
-    wait_until_published(&hub, size).await;
+    fleet::published(&hub, size).await;
     fleet::post(&hub, &fleet::bodies(&reports, BATCH, Report::write_event)).await;
     rebuild("the same from compressed batches, as posts and adapters log", hub, events).await;
-}
-
-/// Publishing goes on behind the fold, and would count towards what is timed next.
-async fn wait_until_published(hub: &Hub, changes: usize) {
-    let stream = async_nats::jetstream::new(hub.nats().await).get_stream(subjects::CHANGES_STREAM).await.unwrap();
-    wait_for("the changes", async || stream.get_info().await.unwrap().state.last_sequence >= changes as u64).await;
 }
 
 async fn rebuild(name: &str, mut hub: Hub, events: usize) {
