@@ -15,6 +15,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: The hub gives no new verdicts. Its /readyz says why.
+      - alert: TenkoNotWatching
+        expr: max by (job) (tenko_watching) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: No hub lets deadlines fire, so no hang is found. The hub's log says why.
       - alert: TenkoLagging
         expr: tenko_lag_seconds > 10
         for: 2m

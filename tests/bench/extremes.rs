@@ -16,7 +16,15 @@ use crate::{
 };
 
 /// Each report changes a state, which is the most costly to fold, and 256 senders offer them with no pause.
+/// One sender alone is only slowed.
 pub async fn overload() {
+    for senders in [256, 1] {
+        println!("## {senders} at once");
+        flood(senders).await;
+    }
+}
+
+async fn flood(senders: usize) {
     const LENGTH: Duration = Duration::from_secs(15);
     let hub = Hub::start().await;
     let flip = |Report { agent, round }, to: &mut String| {
@@ -25,7 +33,8 @@ pub async fn overload() {
     };
     let requests = fleet::requests(&fleet::bodies(&Fleet(100_000).reports(1..=2), 10 * BATCH, flip));
     let (start, next, refused) = (Instant::now(), Cell::new(0), Cell::new(0));
-    let flood = join_all((0..256).map(async |_| {
+    hub.post(r#"{"source":"s","agent":"stuck","state":"working","silent_after":12}"#).await;
+    let flood = join_all((0..senders).map(async |_| {
         while start.elapsed() < LENGTH {
             let request = &requests[next.replace(next.get() + 1) % requests.len()];
             match Connection::open(hub.port()).await.try_send(request).await.0 {
@@ -47,7 +56,11 @@ pub async fn overload() {
     };
     let flood_and_catch_up = async {
         flood.await;
-        (start.elapsed(), timed(fleet::folded(&hub)).await.1)
+        let times = (start.elapsed(), timed(fleet::folded(&hub)).await.1);
+        let is_found = hub.get("/v1/agents/s/stuck").await["health"] == "hung";
+        assert!(is_found || refused.get() > 0, "a hang went unseen, though nobody was refused");
+        hub.wait_for_health("s/stuck", "hung").await;
+        times
     };
     let (sent, catching_up) = tokio::select! {
         times = flood_and_catch_up => times,

@@ -89,7 +89,7 @@ fn or_absent<'de, D: Deserializer<'de>, T: DeserializeOwned>(from: D) -> Result<
 
 impl<'a> Call<'a> {
     pub fn parse(json: &'a str) -> anyhow::Result<Self> {
-        let mut call: Self = serde_json::from_str(json.trim_start_matches('\u{feff}')).context("not a hook call")?;
+        let mut call: Self = serde_json::from_str(json).context("not a hook call")?;
         call.agent_id.take_if(|id| id.is_empty());
         call.agent_type.take_if(|name| name.is_empty());
         call.tool_use_id.take_if(|id| id.is_empty() || id.len() > limits::NAME_BYTES);

@@ -229,6 +229,6 @@ fn odd_details_do_not_lose_a_call() {
     let json = format!(
         r#"{{"session_id":"s","hook_event_name":"Stop","error":"\ud83d","source":{{}},"cwd":null,"tool_input":{deep}}}"#
     );
-    assert_eq!(Call::parse(&format!("\u{feff}{json}\r\n")).unwrap().hook, Hook::Stop);
+    assert_eq!(Call::parse(&format!("{json}\r\n")).unwrap().hook, Hook::Stop);
     assert!(Call::parse(r#"{"session_id":"","hook_event_name":"Stop"}"#).is_err());
 }

@@ -77,8 +77,6 @@ impl std::error::Error for Refusal {}
 /// An answer that is one page of a list.
 pub trait Paged: DeserializeOwned {
     type Item;
-    /// The most items that a hub puts on a page.
-    const LARGEST: usize;
 
     /// Its items, and the cursor of the next page.
     fn parts(&mut self) -> (&mut Vec<Self::Item>, Option<String>);
@@ -86,7 +84,6 @@ pub trait Paged: DeserializeOwned {
 
 impl Paged for api::Agents {
     type Item = api::Agent;
-    const LARGEST: usize = 10_000;
 
     fn parts(&mut self) -> (&mut Vec<Self::Item>, Option<String>) {
         (&mut self.agents, self.next.clone())
@@ -95,7 +92,6 @@ impl Paged for api::Agents {
 
 impl Paged for api::Timeline {
     type Item = api::TimelineEntry;
-    const LARGEST: usize = 1000;
 
     fn parts(&mut self) -> (&mut Vec<Self::Item>, Option<String>) {
         (&mut self.entries, self.next.clone())
@@ -134,7 +130,7 @@ impl Client {
         let (mut items, mut cursor) = (Vec::new(), None);
         loop {
             let request = (request.try_clone().context("the request cannot be repeated")?)
-                .query(&[("limit", P::LARGEST.min(wanted - items.len()))])
+                .query(&[("limit", tenko_store::Limit::MOST.min(wanted - items.len()))])
                 .query(cursor.map(|cursor| ("cursor", cursor)).as_slice());
             let mut page: P = self.ask(request).await?;
             let (listed, next) = page.parts();

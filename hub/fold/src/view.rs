@@ -74,6 +74,11 @@ impl View {
         self.core.horizon.time
     }
 
+    /// False in a blind spell, and for a while after it.
+    pub fn deadlines_may_fire(&self) -> bool {
+        self.core.clock.deadlines_may_fire()
+    }
+
     /// The hubs that are ticking. The first one leads.
     pub fn hubs(&self) -> impl Iterator<Item = &str> {
         self.core.clock.hubs()

@@ -87,7 +87,10 @@ impl Evaluator<'_> {
     /// `group_left` mostly looks up labels for a few agents, in a series that every agent has.
     fn partners(&self, right: &Plan, pairing: &Pairing, left: &[Line]) -> Result<Vec<Line>, Error> {
         match (right, pairing) {
-            (Plan::Select(read), Pairing { on: Grouping::Only(names), copied: Some(_), many_on_right: false }) => {
+            (Plan::Select(read), Pairing { on: Grouping::Only(names), copied: Some(_), many_on_right: false })
+                // Otherwise series that match nothing can still make the query an error.
+                if self.storage.tells_apart(&read.selector, names) =>
+            {
                 let selector = read.selector.joined_to(left.iter().map(|line| &line.labels), names);
                 self.lines(&Plan::Select(Read { selector, offset: read.offset }))
             }

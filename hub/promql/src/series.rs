@@ -1,6 +1,6 @@
 //! The interface through which the evaluator reads series.
 
-use crate::{Budget, Error, Labels, Selector, Steps};
+use crate::{Budget, Error, Labels, Selector, Steps, labels::Grouping};
 
 /// A value that holds from `from` until just before `to`. Times are milliseconds since 1970.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,6 +73,9 @@ pub trait Storage {
     ) -> Result<Option<Vec<Series>>, Error> {
         Ok(None)
     }
+
+    /// True only if, at any one moment, the selected series all differ in the labels `names`.
+    fn tells_apart(&self, selector: &Selector, names: &[String]) -> bool;
 }
 
 /// Series in memory.
@@ -80,5 +83,10 @@ impl Storage for Vec<Series> {
     fn select(&self, selection: Selection<'_>, budget: &Budget) -> Result<Vec<Series>, Error> {
         let selected = self.iter().filter(|series| selection.selector.selects(&series.labels));
         selected.map(|series| budget.series().and(budget.values(series.spans.len())).map(|()| series.clone())).collect()
+    }
+
+    fn tells_apart(&self, selector: &Selector, names: &[String]) -> bool {
+        let (on, mut seen) = (Grouping::Only(names.to_vec()), foldhash::HashSet::default());
+        self.iter().filter(|series| selector.selects(&series.labels)).all(|series| seen.insert(on.key(&series.labels)))
     }
 }

@@ -174,3 +174,11 @@ fn a_lookup_with_group_left_reads_only_the_series_that_it_needs() {
     assert!(evaluate("x").is_err());
     assert_eq!(value_at(lookup, &storage, 1), "9");
 }
+
+#[test]
+fn a_lookup_among_ambiguous_series_fails_even_if_those_are_not_needed() {
+    let mut storage = ["ada", "bob", "bob"].map(|agent| series(agent, &[(0, 9, 1.0)])).to_vec();
+    storage[2].labels.set("source", "other");
+    let lookup = answer(r#"x{agent="ada"} * on (agent) group_left () x"#, &storage, Steps::instant(1000));
+    assert!(lookup.unwrap_err().to_string().contains("many-to-many"));
+}

@@ -41,7 +41,7 @@ async fn follow(hub: &Hub) -> anyhow::Result<Infallible> {
     let behind = (log.cached_info().state.last_sequence + 1).saturating_sub(expected);
     hub.progress.send_modify(|progress| *progress = Progress { seq: expected - 1, behind, joined: true, ..*progress });
     // The log may be another now, in which the records that senders wait for never come.
-    hub.intake.folded(u64::MAX);
+    hub.intake.backlog.free_up_to(u64::MAX);
     let (mut reader, mut distance) = (hub.log.reader(&log, expected).await?, Distance::default());
     let (mut chunk, mut unannounced) = (Vec::with_capacity(CHUNK_RECORDS), 0);
     let mut ready = None;
@@ -84,7 +84,7 @@ async fn follow(hub: &Hub) -> anyhow::Result<Infallible> {
 
 fn advance(hub: &Hub, seq: u64, behind: u64) {
     hub.progress.send_modify(|progress| (progress.seq, progress.behind) = (seq, behind));
-    hub.intake.folded(seq);
+    hub.intake.backlog.free_up_to(seq);
     announce(hub);
 }
 

@@ -14,7 +14,7 @@ use anyhow::Context;
 use tenko_schemas::{HubEvent, Policy};
 use tenko_store::Projection;
 use tokio::{
-    sync::{Notify, Semaphore, watch},
+    sync::{Notify, watch},
     task::JoinSet,
 };
 use tokio_util::sync::CancellationToken;
@@ -25,8 +25,6 @@ use crate::{Trouble, Unavailable, files, follower, ingest::Intake, keeper, log::
 const FOLD_WAIT: Duration = Duration::from_secs(10);
 /// How long a cluster may take to choose its leaders.
 const CLUSTER_WAIT: Duration = Duration::from_secs(60);
-/// Each has a thread, which takes memory and a share of the cores from the fold.
-const READERS: usize = 16;
 const RETRY: Duration = Duration::from_millis(250);
 
 pub struct Settings {
@@ -77,7 +75,6 @@ pub struct Hub {
     /// Why the hub cannot write to the log.
     pub fault: watch::Sender<Option<String>>,
     pub(crate) intake: Intake,
-    reading: Arc<Semaphore>,
     /// Wakes the saver.
     pub(crate) piled_up: Notify,
     /// Wakes the keeper.
@@ -95,7 +92,7 @@ impl Hub {
         doing: impl Fn(&str),
     ) -> anyhow::Result<Arc<Self>> {
         let log = Log::new(client, settings.replicas, settings.log_size);
-        open_streams(&log, &stop, &doing).await?;
+        open_streams(&log, &doing).await?;
         doing("reading its projection");
         let file = settings.data.join(files::PROJECTION);
         let projection = tokio::task::block_in_place(|| Projection::open(&file))
@@ -104,7 +101,6 @@ impl Hub {
             id: own_id(&settings.data.join(files::ID)).context("cannot keep the hub's id in the data folder")?,
             last_change: watch::Sender::new(projection.peek(|view| view.core.last_change.number)),
             intake: Intake::new(log.clone()),
-            reading: Arc::new(Semaphore::new(READERS)),
             projection,
             log,
             settings,
@@ -249,34 +245,10 @@ impl Hub {
         self.reach(seq).await?;
         Ok(seq)
     }
-
-    /// Runs a request's work on the projection off the async threads, once it has its turn.
-    pub async fn blocking<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Projection) -> T + Send + 'static,
-    ) -> T {
-        let turn = self.reading.clone().acquire_owned().await;
-        self.at_once(move |projection| (work(projection), turn).0).await
-    }
-
-    /// As [`Self::blocking`], for the hub's own work, which no crowd of requests may hold up.
-    pub(crate) async fn at_once<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Projection) -> T + Send + 'static,
-    ) -> T {
-        let hub = self.clone();
-        match tokio::task::spawn_blocking(move || work(&hub.projection)).await.map_err(|failed| failed.try_into_panic())
-        {
-            Ok(outcome) => outcome,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            // The runtime is shutting down, and is about to drop the caller.
-            Err(Err(_)) => std::future::pending().await,
-        }
-    }
 }
 
 /// The servers of a cluster take connections before they can keep a stream, and two hubs may make one at once.
-async fn open_streams(log: &Log, stop: &CancellationToken, doing: impl Fn(&str)) -> anyhow::Result<()> {
+async fn open_streams(log: &Log, doing: impl Fn(&str)) -> anyhow::Result<()> {
     let server = log.client.server_info();
     let wait = if server.cluster.is_some() && server.jetstream { CLUSTER_WAIT } else { RETRY };
     let (deadline, mut trouble) = (tokio::time::Instant::now() + wait, Trouble::default());
@@ -289,7 +261,7 @@ async fn open_streams(log: &Log, stop: &CancellationToken, doing: impl Fn(&str))
             log.replicate().await
         };
         let Err(cause) = opening.await else { return Ok(()) };
-        if stop.is_cancelled() || tokio::time::Instant::now() >= deadline {
+        if tokio::time::Instant::now() >= deadline {
             let advice = "; see that all servers of the cluster run, and restart any that has not joined it";
             anyhow::bail!("{cause:#}{}", if wait == CLUSTER_WAIT { advice } else { "" });
         }

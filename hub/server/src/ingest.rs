@@ -14,10 +14,8 @@ use crate::{Hub, backlog::Backlog, log::Log};
 
 /// A request of this size is worth a message of its own.
 const SHARED_BYTES: usize = 32 * 1024;
-/// A burst from a million agents fits, and takes a few seconds to fold.
-const LARGE_BACKLOG: usize = 256 << 20;
-/// Small requests have their own, so that imports cannot hold up beats.
-const SMALL_BACKLOG: usize = 64 << 20;
+/// Small requests share one lane of the backlog. No source has this name.
+const SMALL_LANE: &str = "";
 const WAITING_REQUESTS: usize = 1024;
 /// Messages of one request that await their acknowledgement.
 const IN_FLIGHT: usize = 8;
@@ -44,18 +42,18 @@ impl Unavailable {
 pub struct Batch {
     lines: Vec<u8>,
     events: u64,
+    /// That of its first event.
+    source: String,
 }
 
 impl Batch {
     /// Takes an object, an array or JSON Lines. The error names the line and the field of the first bad event.
     pub fn parse(body: &[u8]) -> Result<Self, String> {
-        let mut batch = Self { lines: Vec::with_capacity(body.len() + 1), events: 0 };
+        let mut batch = Self { lines: Vec::with_capacity(body.len() + 1), ..Self::default() };
         for piece in split_events(body) {
-            if let Err(invalid) = Event::default().read(piece.json) {
-                return Err(format!("line {}: {invalid}", piece.line));
-            }
-            push_on_one_line(&mut batch.lines, piece.json);
-            batch.end_line();
+            let mut event = Event::default();
+            event.read(piece.json).map_err(|invalid| format!("line {}: {invalid}", piece.line))?;
+            batch.add(&event.source, piece.json);
         }
         Ok(batch)
     }
@@ -70,12 +68,15 @@ impl Batch {
                 problem: format!("over an event's limit of {} bytes", limits::EVENT_BYTES),
             });
         }
-        push_on_one_line(&mut self.lines, &json);
-        self.end_line();
+        self.add(&event.source, &json);
         Ok(())
     }
 
-    fn end_line(&mut self) {
+    fn add(&mut self, source: &str, json: &[u8]) {
+        if self.events == 0 {
+            source.clone_into(&mut self.source);
+        }
+        push_on_one_line(&mut self.lines, json);
         self.lines.push(b'\n');
         self.events += 1;
     }
@@ -86,23 +87,16 @@ type Waiting = (Vec<u8>, oneshot::Sender<Result<u64, Unavailable>>);
 pub struct Intake {
     log: Log,
     small: mpsc::Sender<Waiting>,
-    small_backlog: Arc<Backlog>,
-    large_backlog: Backlog,
+    pub backlog: Arc<Backlog>,
     turned_away: Mutex<Option<Instant>>,
 }
 
 impl Intake {
     pub fn new(log: Log) -> Self {
         let (small, waiting) = mpsc::channel(WAITING_REQUESTS);
-        let (small_backlog, large_backlog) = (Arc::new(Backlog::new(SMALL_BACKLOG)), Backlog::new(LARGE_BACKLOG));
-        tokio::spawn(share_messages(log.clone(), small_backlog.clone(), waiting));
-        Self { log, small, small_backlog, large_backlog, turned_away: Mutex::new(None) }
-    }
-
-    /// Makes room for more, now that the fold has come to `seq`.
-    pub fn folded(&self, seq: u64) {
-        self.small_backlog.free_up_to(seq);
-        self.large_backlog.free_up_to(seq);
+        let backlog = Arc::<Backlog>::default();
+        tokio::spawn(share_messages(log.clone(), backlog.clone(), waiting));
+        Self { log, small, backlog, turned_away: Mutex::new(None) }
     }
 
     /// Notes that a sender was refused through no fault of its own.
@@ -111,15 +105,12 @@ impl Intake {
     }
 
     pub fn is_turning_away(&self) -> bool {
-        if self.small_backlog.is_slowing_senders() || self.large_backlog.is_slowing_senders() {
-            self.turn_away();
-        }
         self.turned_away.lock().is_some_and(|at| at.elapsed() < NO_TICKS_FOR)
     }
 
-    async fn append(&self, lines: Vec<u8>) -> Result<u64, Unavailable> {
+    async fn append(&self, source: &str, lines: Vec<u8>) -> Result<u64, Unavailable> {
         if lines.len() >= SHARED_BYTES {
-            return write(&self.log, &self.large_backlog, lines).await;
+            return write(&self.log, &self.backlog, source, lines).await;
         }
         let (reply, written) = oneshot::channel();
         let _ = self.small.send((lines, reply)).await;
@@ -132,7 +123,7 @@ async fn share_messages(log: Log, backlog: Arc<Backlog>, mut waiting: mpsc::Rece
     let mut requests = Vec::new();
     while waiting.recv_many(&mut requests, WAITING_REQUESTS).await > 0 {
         let lines: Vec<&[u8]> = requests.iter().map(|(lines, _)| &lines[..]).collect();
-        let written = write(&log, &backlog, lines.concat()).await;
+        let written = write(&log, &backlog, SMALL_LANE, lines.concat()).await;
         for (_, reply) in requests.drain(..) {
             let _ = reply.send(written.clone());
         }
@@ -140,8 +131,8 @@ async fn share_messages(log: Log, backlog: Arc<Backlog>, mut waiting: mpsc::Rece
 }
 
 /// Writes whole lines in as few messages as fit, and returns the last one's `seq`.
-async fn write(log: &Log, backlog: &Backlog, lines: Vec<u8>) -> Result<u64, Unavailable> {
-    let share = backlog.make_room(lines.len()).await.ok_or_else(Unavailable::of_overload)?;
+async fn write(log: &Log, backlog: &Backlog, lane: &str, lines: Vec<u8>) -> Result<u64, Unavailable> {
+    let share = backlog.make_room(lane, lines.len()).await.ok_or_else(Unavailable::of_overload)?;
     let (mut rest, most, mut seq) = (bytes::Bytes::from(lines), log.message_bytes(), 0);
     while !rest.is_empty() {
         let mut acks = Vec::new();
@@ -159,10 +150,10 @@ async fn write(log: &Log, backlog: &Backlog, lines: Vec<u8>) -> Result<u64, Unav
 
 impl Hub {
     /// Returns once JetStream has every event.
-    pub async fn ingest(&self, Batch { lines, events }: Batch) -> Result<api::Accepted, Unavailable> {
+    pub async fn ingest(&self, Batch { lines, events, source }: Batch) -> Result<api::Accepted, Unavailable> {
         let seq = match events {
             0 => self.progress.borrow().seq,
-            _ => self.intake.append(lines).await.inspect_err(|_| self.intake.turn_away())?,
+            _ => self.intake.append(&source, lines).await.inspect_err(|_| self.intake.turn_away())?,
         };
         Ok(api::Accepted { accepted: events, seq })
     }

@@ -12,10 +12,12 @@ mod joining;
 mod keeper;
 pub mod log;
 mod publisher;
+mod readers;
 mod saver;
 mod ticker;
 mod trouble;
 
 pub use hub::{Hub, Progress, Settings};
 pub use ingest::{Batch, Unavailable};
+pub use readers::turns;
 use trouble::Trouble;

@@ -19,7 +19,7 @@ pub async fn run(hub: &Hub) -> anyhow::Result<()> {
     beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
     // Ends of the log that the fold has not reached, and when each was the end.
     let mut ends = VecDeque::new();
-    let mut latest = 0;
+    let (mut latest, mut was_turning_away) = (0, false);
     loop {
         tokio::select! {
             _ = beat.tick() => {}
@@ -39,6 +39,12 @@ pub async fn run(hub: &Hub) -> anyhow::Result<()> {
             _ if now == *hub.fault.borrow() => {}
             Some(cause) => tracing::warn!("cannot write to the log, so no deadline fires: {cause}"),
             None => tracing::info!("the log takes writes again"),
+        }
+        let is_turning_away = now.is_none() && hub.intake.is_turning_away();
+        match (std::mem::replace(&mut was_turning_away, is_turning_away), is_turning_away) {
+            (false, true) => tracing::warn!("senders are being turned away, so this hub lets no deadline fire"),
+            (true, false) if now.is_none() => tracing::info!("senders are no longer turned away"),
+            _ => {}
         }
         set(&hub.fault, now);
     }

@@ -77,7 +77,7 @@ impl Sort {
     fn key<'a>(self, view: &'a View, agent: &'a Agent) -> Key<'a> {
         let told = &agent.told;
         let rank = match self.by {
-            By::Health => health_rank(told.health, told.attention && !told.acknowledged && !told.silenced),
+            By::Health => health_rank(told.health, told.is_unanswered()),
             By::Name => 0,
             By::Since => told.since.0,
             By::LastSeen => agent.last_seen_at.0,

@@ -17,8 +17,10 @@ use tenko_schemas::{Time, api};
 use tenko_server::{
     Hub,
     http::{self, Access, ApiError, Params, Right, session},
+    turns,
 };
 use tenko_store::{AgentPaging, Filter, Lookback};
+use tokio::sync::Semaphore;
 
 use crate::{
     address::Address,
@@ -79,8 +81,10 @@ impl Visit {
         if self.headers.get(header::IF_NONE_MATCH).is_some_and(|held| *held == version) {
             return StatusCode::NOT_MODIFIED.into_response();
         }
+        // A page of the past keeps its turn while it queues for history.
+        static TURNS: [Semaphore; 2] = [turns(), turns()];
         let hub = self.hub.clone();
-        hub.blocking(move |_| {
+        hub.in_turn(&TURNS[usize::from(self.past().is_some())], move |_| {
             let response = match make(&self) {
                 Ok(page) => layout::frame(&self, page).into_response(),
                 Err(problem) => self.refuse(problem),

@@ -6,6 +6,7 @@ tests:
     input_series:
       - { series: 'up{job="tenko"}', values: 1x10 0x10 }
       - { series: 'tenko_ready{job="tenko"}', values: 1x10 0x10 }
+      - { series: 'tenko_watching{job="tenko"}', values: 1x10 0x10 }
       - { series: 'tenko_lag_seconds{job="tenko"}', values: 0x10 60x10 }
       - { series: 'tenko_leader{job="tenko",instance="a"}', values: 1x10 0x10 }
       - { series: 'tenko_leader{job="tenko",instance="b"}', values: 0x21 }
@@ -13,4 +14,4 @@ tests:
       - { series: 'tenko_events_refused_total{job="tenko"}', values: 7x10 8+1x10 }
     promql_expr_test:
       - { expr: count(ALERTS), eval_time: 10m, exp_samples: [] }
-      - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: [{ labels: "{}", value: 6 }] }
+      - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: [{ labels: "{}", value: 7 }] }

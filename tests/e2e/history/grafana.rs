@@ -129,6 +129,7 @@ async fn prometheus_scrapes_the_hub_and_the_alert_rules_hold() {
     let metrics = async |path| hub.request(Method::GET, path).send().await.unwrap().text().await.unwrap();
     let (brief, all) = (metrics("/metrics").await, metrics("/metrics?agents=true").await);
     assert!(brief.contains("tenko_agents{health=\"failed\",source=\"s\",state=\"failed\"} 1\n"), "{brief}");
+    assert!(brief.contains("\ntenko_watching 1\n"), "{brief}");
     assert!(!brief.contains("ada") && all.contains("tenko_agent_info{agent=\"ada\""), "{all}");
     run_with_input(promtool(&["check", "metrics"]), all).await.success();
 

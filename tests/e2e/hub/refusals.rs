@@ -40,6 +40,16 @@ async fn a_wrong_config() {
 }
 
 #[tokio::test]
+async fn a_tilde_that_could_mean_two_folders() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir_all(folder.path().join("~/fleet")).unwrap();
+    std::fs::write(folder.path().join("tenko.toml"), "data = '~/fleet'").unwrap();
+    let mut serve = tenko_harness::tenko(&["serve", "--config", "tenko.toml"]);
+    serve.current_dir(&folder).env("HOME", folder.path().join("home"));
+    assert!(tenko_harness::run(serve).await.failure().contains("write ./~/fleet"));
+}
+
+#[tokio::test]
 async fn a_taken_http_port() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap().to_string();

@@ -125,7 +125,9 @@ async fn agents_of_a_dead_hub_are_not_called_hung_while_they_move_to_another() {
 async fn a_hub_that_waits_for_its_cluster_answers_probes_and_says_so() {
     let mut cluster = Cluster::start(Nats::builder).await;
     cluster.nodes[1..].iter_mut().for_each(Nats::kill);
-    let mut hub = cluster.hub().args(&["--replicas", "3"]).spawn();
+    let [mut hub, mut stopped] = [(); 2].map(|()| cluster.hub().args(&["--replicas", "3"]).spawn());
+    stopped.process.wait_for_log("waiting for the cluster").await;
+    stopped.stop().await;
     hub.process.wait_for_log("waiting for the cluster").await;
     assert_eq!(hub.get("/healthz").await["status"], "alive");
     let (code, answer) = hub.try_get("/readyz").await;

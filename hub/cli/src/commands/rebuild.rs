@@ -54,7 +54,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 async fn fold(client: async_nats::Client, settings: Settings, stop: CancellationToken) -> anyhow::Result<()> {
-    let hub = Hub::open(client, settings, stop, |_| {}).await?;
+    let opening = Hub::open(client, settings, stop.clone(), |_| {});
+    let hub = stop.run_until_cancelled(opening).await.context("it was interrupted")??;
     let (bar, mut progress, mut first) = (terminal::progress::of_records("rebuilding"), hub.progress.subscribe(), None);
     let shown = async {
         while let Ok(at) = progress.changed().await.map(|()| *progress.borrow()) {

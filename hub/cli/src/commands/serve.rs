@@ -138,9 +138,13 @@ async fn serve(
     // Also when this future is dropped, so that the fold's thread ends.
     let _stops = stop.clone().drop_guard();
     let Config { flags, adapters, .. } = config;
-    let client = flags.nats.connect("tenko hub").await?;
     let (replicas, data) = (settings.replicas, settings.data.clone());
-    let hub = Hub::open(client.clone(), settings, stop.clone(), |doing| door.post_notice(doing)).await?;
+    let opening = async {
+        let client = flags.nats.connect("tenko hub").await?;
+        Hub::open(client, settings, stop.clone(), |doing| door.post_notice(doing)).await
+    };
+    let Some(hub) = stop.run_until_cancelled(opening).await.transpose()? else { return Ok(()) };
+    let client = hub.log.client.clone();
     tracing::info!("listening on http://{address}, with NATS at {}", flags.nats.addresses()?);
 
     let mut parts = JoinSet::new();

@@ -33,7 +33,14 @@ fn with_plain_keys(table: Table) -> anyhow::Result<Table> {
         let key = key.to_lowercase().replace('-', "_");
         let value = match value {
             _ if matches!(key.as_str(), "label" | "labels") => value,
-            Value::String(path) if takes_a_path(&key) => with_home(&path).into(),
+            Value::String(path) if takes_a_path(&key) => {
+                let meant = with_home(&path);
+                ensure!(
+                    meant == path || !Path::new(&path).exists(),
+                    "`{key}`: {path} means {meant}, but the working folder has a {path} too; move that, or write ./{path}"
+                );
+                meant.into()
+            }
             _ => plain(value)?,
         };
         ensure!(respelt.insert(key.clone(), value).is_none(), "`{key}` is given twice");

@@ -13,7 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
-use tenko_adapters::machine;
+use tenko_adapters::{machine, shell::Backoff};
 use tenko_server::disk;
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -27,7 +27,6 @@ const STORE_WAIT: Duration = Duration::from_secs(8);
 /// A dying process may let go of its store a moment before its port.
 const PORT_WAIT: Duration = Duration::from_millis(200);
 const RETRY: Duration = Duration::from_millis(10);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// Below the hub's own reserve, so that the hub has stopped writing by then, and can still trim the log.
 const LEAST_FREE: u64 = disk::RESERVE / 4;
@@ -129,7 +128,7 @@ struct Recipe {
 }
 
 async fn supervise(recipe: Recipe, mut server: Server, stop: CancellationToken) -> anyhow::Result<()> {
-    let mut pause = SHORTEST_PAUSE;
+    let mut backoff = Backoff::up_to(LONGEST_PAUSE);
     loop {
         let started = Instant::now();
         let ended = stop.run_until_cancelled(watch(&mut server, &recipe.folder)).await;
@@ -137,9 +136,9 @@ async fn supervise(recipe: Recipe, mut server: Server, stop: CancellationToken) 
         let Some(how) = ended else { return Ok(()) };
         tracing::warn!("nats-server ended ({how}); starting it again");
         if started.elapsed() > LONGEST_PAUSE {
-            pause = SHORTEST_PAUSE;
+            backoff.reset();
         }
-        let Some(restarted) = stop.run_until_cancelled(restart(&recipe, &mut pause)).await else { return Ok(()) };
+        let Some(restarted) = stop.run_until_cancelled(restart(&recipe, &mut backoff)).await else { return Ok(()) };
         server = restarted?;
         tracing::info!("nats-server is back");
     }
@@ -159,17 +158,16 @@ async fn watch(server: &mut Server, folder: &Path) -> String {
     "the hub ended it, because its disk is full".into()
 }
 
-async fn restart(recipe: &Recipe, pause: &mut Duration) -> anyhow::Result<Server> {
+async fn restart(recipe: &Recipe, backoff: &mut Backoff) -> anyhow::Result<Server> {
     loop {
-        sleep(*pause).await;
-        *pause = LONGEST_PAUSE.min(*pause * 2);
+        sleep(backoff.next_wait()).await;
         while disk::free(&recipe.folder) < LEAST_FREE {
             sleep(DISK_CHECK).await;
         }
         vacant(recipe.address).await?;
         match Server::start(recipe).await {
             Ok(server) => return Ok(server),
-            Err(cause) => tracing::error!("{cause:#}; trying again in {pause:?}"),
+            Err(cause) => tracing::error!("{cause:#}; trying again"),
         }
     }
 }

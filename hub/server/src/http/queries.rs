@@ -6,7 +6,7 @@ use axum::{
 };
 use tenko_fold::View;
 use tenko_schemas::{api, clip};
-use tenko_store::{AgentPaging, ChangePaging, Filter, TimelinePaging, When};
+use tenko_store::{AgentPaging, ChangePaging, Filter, Projection, TimelinePaging, When};
 
 use super::{Answer, ApiError, HubState, Json, Params, Route, history::Moment, look_back};
 
@@ -53,12 +53,14 @@ async fn agents(
     if let Some(When(at)) = at {
         return look_back(&hub, move |past| Ok(Json(past.agents_at(at, &filter, &paging)?).into_response())).await;
     }
-    hub.blocking(move |projection| Ok(Json(projection.agents(&filter, &paging)?).into_response())).await
+    let reads_history = paging.archived;
+    let list = move |projection: &Projection| Ok(Json(projection.agents(&filter, &paging)?).into_response());
+    if reads_history { hub.blocking(list).await } else { hub.glance(list).await }
 }
 
 async fn agent(State(hub): HubState, path: AgentPath) -> Answer<api::Agent> {
     let (source, agent) = names(path)?;
-    hub.blocking(move |projection| {
+    hub.glance(move |projection| {
         projection.agent(&source, &agent)?.map(Json).ok_or_else(|| no_such_agent(&source, &agent))
     })
     .await
@@ -92,14 +94,14 @@ async fn summary(State(hub): HubState, Params(Moment { at }): Params<Moment>) ->
 }
 
 async fn sources(State(hub): HubState) -> Json<api::Sources> {
-    Json(hub.blocking(|projection| projection.view().describe_sources()).await)
+    Json(hub.glance(|projection| projection.view().describe_sources()).await)
 }
 
 async fn findings(
     State(hub): HubState,
     Params(FindingFilter { source, attention }): Params<FindingFilter>,
 ) -> Json<api::Findings> {
-    let mut all = hub.blocking(|projection| projection.view().describe_findings()).await;
+    let mut all = hub.glance(|projection| projection.view().describe_findings()).await;
     all.findings.retain(|it| {
         source.takes(|wanted| *wanted == it.source) && attention.is_none_or(|wanted| wanted == it.attention)
     });

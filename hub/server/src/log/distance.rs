@@ -15,7 +15,9 @@ const DISTANCE: u64 = 12 << 20;
 /// In bytes a second. At this rate the distance delays a verdict by 0.4 s, and at a higher one by less.
 const FLOOD: f64 = (32 << 20) as f64;
 const LOOK_EVERY: u64 = 1 << 20;
-const PAUSE: Duration = Duration::from_millis(20);
+const PAUSE: Duration = Duration::from_millis(10);
+/// A shorter lull is no end of a flood.
+const LULL: Duration = Duration::from_millis(50);
 
 pub struct Distance {
     since: Instant,
@@ -48,11 +50,14 @@ impl Distance {
             while let Ok(end) = log.get_info().await.map(|info| info.state.last_sequence)
                 && is_near(end)
             {
-                if before.is_some_and(|(was, at)| !is_flood(end.saturating_sub(was) * each, at.elapsed())) {
-                    self.calm_end = end;
-                    break;
+                let (was, at) = *before.get_or_insert((end, Instant::now()));
+                if at.elapsed() >= LULL {
+                    if !is_flood(end.saturating_sub(was) * each, at.elapsed()) {
+                        self.calm_end = end;
+                        break;
+                    }
+                    before = Some((end, Instant::now()));
                 }
-                before = Some((end, Instant::now()));
                 sleep(PAUSE).await;
             }
         }

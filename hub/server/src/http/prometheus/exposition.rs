@@ -50,7 +50,7 @@ async fn scrape(State(hub): HubState, Params(Scope { agents }): Params<Scope>) -
     // The hub's own health does not queue behind heavy queries.
     let text = match agents {
         true => heavy::run(&hub, heavy::TIME_LIMIT, write).await,
-        false => hub.blocking(move |it| write(&it.lookback(), &Budget::new(heavy::TIME_LIMIT))).await,
+        false => hub.glance(move |it| write(&it.lookback(), &Budget::new(heavy::TIME_LIMIT))).await,
     };
     let text = text.map_err(|cause: Error| ApiError::new(status_of(&cause), cause))?;
     Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], text).into_response())
@@ -77,10 +77,12 @@ impl Text {
     fn hub(&mut self, hub: &Hub, view: &View) {
         let (summary, core) = (view.summary(), &view.core);
         let is_ready = readiness(hub).is_ok();
+        let is_watching = view.deadlines_may_fire() && !hub.intake.is_turning_away() && hub.fault.borrow().is_none();
         let lag = hub.lag.borrow().as_secs_f64();
         let (behind, leads) = (hub.progress.borrow().behind as f64, *hub.leads.borrow());
         for (name, help, value) in [
             ("tenko_ready", "1 if the hub has caught up with the log and NATS answers.", is_ready.into()),
+            ("tenko_watching", "0 in a blind spell and the 10 s after it, when no deadline fires.", is_watching.into()),
             ("tenko_nats_connected", "1 if the hub is connected to NATS.", hub.log.is_connected().into()),
             ("tenko_leader", "1 if this hub publishes changes and notifies.", leads.into()),
             ("tenko_lag_seconds", "How long the oldest record that is not yet folded has waited.", lag),

@@ -63,6 +63,12 @@ impl Storage for History<'_> {
         Ok(all)
     }
 
+    fn tells_apart(&self, selector: &Selector, names: &[String]) -> bool {
+        let has_one_an_agent = |metric: &Metric| metric.is_per_agent() && !metric.labels.contains(&"direction");
+        METRICS.iter().any(|metric| selector.exact(NAME) == Some(metric.name) && has_one_an_agent(metric))
+            && ["source", "agent"].iter().all(|label| names.iter().any(|name| name == label))
+    }
+
     fn counts(&self, selection: Selection<'_>, by: &[String], budget: &Budget) -> Result<Option<Vec<Series>>, Error> {
         let selector = selection.selector;
         let is_counted = |metric: &&Metric| {
