@@ -71,6 +71,11 @@ async fn the_report_adds_up_a_period() {
         [null, {"idle": 2280.0}, 0, 0.0, 0.0, 0.0],
     ]);
     assert_eq!(rows, expected);
+    let short = hub.get(&format!("/v1/report?by=role&since={since}&until={until}&limit=2")).await;
+    assert_eq!(
+        (short["rows"].as_array().unwrap().as_slice(), &short["total"]),
+        (&report["rows"].as_array().unwrap()[..2], &report["total"])
+    );
     let total = fields(&report["total"], &["agents", "tokens_in", "cost_usd", "longest_incident_seconds"]);
     assert_eq!(total, json!([2, 1600, 0.3, 600.0]));
 

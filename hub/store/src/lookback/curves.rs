@@ -57,6 +57,8 @@ impl Search {
         let earliest = self.curve.0.last().map_or(Time(i64::MIN), |last| last.end);
         let start = start.max(earliest);
         let since = self.wanted.map_or(start, |wanted| wanted.min(start));
+        // Most have one rise, and a first push would make room for four.
+        self.curve.0.reserve_exact(usize::from(self.curve.0.is_empty()));
         self.curve.0.push(Rise { since, start, end: end.max(start), before, after });
     }
 }

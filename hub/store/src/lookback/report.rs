@@ -1,5 +1,6 @@
 //! Adding up a period by agent, role or source.
 
+use compact_str::CompactString;
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -44,7 +45,7 @@ struct Sums {
 }
 
 /// A row's source, agent and role.
-type Name = [Option<Box<str>>; 3];
+type Name = [Option<CompactString>; 3];
 
 /// One agent, so far. Rows are given by their place; `None` is a time that the filters leave out.
 #[derive(Default)]
@@ -103,12 +104,14 @@ impl Lookback<'_> {
                     By::Role => [None, None, role],
                     By::Source => [Some(source), None, None],
                 };
-                *places.entry(name.map(|part| part.map(Box::from))).or_insert(sums.len())
+                *places.entry(name.map(|part| part.map(CompactString::from))).or_insert(sums.len())
             });
             sums.resize_with(places.len(), Sums::default);
             match life.rows.last_mut() {
                 Some((same, last)) if *same == row => *last = time,
-                _ => life.rows.push((row, time)),
+                Some(_) => life.rows.push((row, time)),
+                // Most have one row, and a first push would make room for four.
+                None => life.rows = vec![(row, time)],
             }
             let on_person = |state| {
                 state == State::Blocked || (state == State::Waiting && status.waiting_on == Some(WaitingOn::Person))
@@ -127,12 +130,17 @@ impl Lookback<'_> {
         let mut total = Sums { agents: lives.len() as u64, ..Sums::default() };
         sums.iter().for_each(|sums| total.add(sums));
         let mut named: Vec<_> = places.into_iter().map(|(name, place)| (name, &sums[place])).collect();
-        named.sort_unstable_by(|(a_name, a), (b_name, b)| {
+        let order = |(a_name, a): &(Name, &Sums), (b_name, b): &(Name, &Sums)| {
             let weight = |sums: &Sums| (sums.spent.tokens(), sums.in_incidents);
             b.spent.cost_usd.total_cmp(&a.spent.cost_usd).then(weight(b).cmp(&weight(a))).then(a_name.cmp(b_name))
-        });
+        };
         let groups = named.len() as u64;
-        let rows = named.into_iter().take(query.limit.unwrap_or(usize::MAX)).map(|(name, sums)| sums.row(name));
+        if let Some(limit) = query.limit.filter(|limit| *limit < named.len()) {
+            named.select_nth_unstable_by(limit, order);
+            named.truncate(limit);
+        }
+        named.sort_unstable_by(order);
+        let rows = named.into_iter().map(|(name, sums)| sums.row(name));
         Ok(Report { since, until, by: query.by, groups, rows: rows.collect(), total: total.row(Name::default()) })
     }
 
