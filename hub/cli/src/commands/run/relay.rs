@@ -7,6 +7,7 @@ use std::{
     process::{Command, Stdio},
     sync::Arc,
     thread::{self, JoinHandle},
+    time::Duration,
 };
 
 use nix::{
@@ -19,6 +20,10 @@ use super::report::Journal;
 const BUFFER_BYTES: usize = 256 * 1024;
 /// The most that a pipe holds, and so the most that the command itself can have left in it.
 const PIPE_BYTES: usize = 1024 * 1024;
+/// After so much output the pipes are made their largest. A user has only 64 MiB for all pipes, so not before.
+const BULK_BYTES: usize = 64 * 1024 * 1024;
+/// Lets bulk output gather, since waking three processes for each small write costs more than passing it on.
+const GATHER: Duration = Duration::from_micros(50);
 
 pub struct Link {
     pub from: Arc<File>,
@@ -59,10 +64,8 @@ impl Relays {
 
 impl Link {
     fn copy(self, ended: &PipeReader, journal: &Journal) -> io::Result<()> {
-        // Fewer, larger reads. A terminal refuses, and so may a system that is short of pipe memory.
-        #[cfg(target_os = "linux")]
-        let _ = nix::fcntl::fcntl(&self.from, nix::fcntl::FcntlArg::F_SETPIPE_SZ(BUFFER_BYTES as i32));
-        let (mut buffer, mut after_the_end) = (vec![0; BUFFER_BYTES], 0);
+        widen(&self.from, BUFFER_BYTES);
+        let (mut buffer, mut passed, mut after_the_end) = (vec![0; BUFFER_BYTES], 0, 0);
         let between_pipes = self.to.metadata()?.file_type().is_fifo();
         loop {
             let mut both = [self.from.as_fd(), ended.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
@@ -77,7 +80,16 @@ impl Link {
             }
             match self.pass(&mut buffer, between_pipes, journal) {
                 Ok(0) => return Ok(()),
-                Ok(count) => after_the_end += if has_ended { count } else { 0 },
+                Ok(count) if has_ended => after_the_end += count,
+                Ok(count) if passed < BULK_BYTES => {
+                    passed += count;
+                    if passed >= BULK_BYTES {
+                        widen(&self.from, PIPE_BYTES);
+                        widen(&self.to, PIPE_BYTES);
+                    }
+                }
+                Ok(count) if count < BUFFER_BYTES / 4 => thread::sleep(GATHER),
+                Ok(_) => {}
                 Err(cause) => wait_for_room(&self.to, cause)?,
             }
         }
@@ -108,6 +120,13 @@ impl Link {
     fn hand_over(self) -> io::Result<()> {
         Command::new("/bin/cat").stdin(self.from.try_clone()?).stdout(self.to).stderr(Stdio::null()).spawn().map(drop)
     }
+}
+
+/// For fewer, larger reads. What is no pipe refuses, and so may a system that is short of pipe memory.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+fn widen(pipe: &File, bytes: usize) {
+    #[cfg(target_os = "linux")]
+    let _ = nix::fcntl::fcntl(pipe, nix::fcntl::FcntlArg::F_SETPIPE_SZ(bytes as i32));
 }
 
 fn write_all(mut to: &File, mut bytes: &[u8]) -> io::Result<()> {
