@@ -6,7 +6,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tenko_harness::memory_mib;
+
+/// The servers that it starts inherit the limit.
+pub fn allow_many_files() {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
+}
 
 pub fn figure(name: &str, value: f64, unit: &str) {
     let decimals = if value >= 100.0 { 0 } else { 2 };

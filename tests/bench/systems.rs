@@ -9,38 +9,51 @@ use serde_json::{Value, json};
 use tenko_harness::{Board, Hub, Instar, Process, ago, tenko, wait_for};
 use tokio::time::sleep;
 
-use crate::measure::{Samples, cpu_time, figure, peak_memory_mib, print_time, time_command};
+use crate::measure::{Samples, allow_many_files, cpu_time, figure, peak_memory_mib, print_time, time_command};
 
 /// A whole number of either adapter's default polls.
 const WATCHED: Duration = Duration::from_secs(30);
-const ROWS: usize = 10_000;
-const FOLDERS: usize = 200;
 const GIGABYTE: &str = "1000000000";
 
+/// A million rows would be over the limit on an answer.
 pub async fn board() {
+    for rows in [100, 10_000, 100_000] {
+        board_of(rows).await;
+    }
+}
+
+async fn board_of(rows: usize) {
     let (hub, board) = (Hub::start().await, Board::start().await);
     let row = |number| {
         let status = json!({ "role": "builder", "state": "working", "every": 300, "context": 40, "step": "tests",
             "text": "moving the parser's errors into one type", "item": format!("P-{number}"), "startedBy": "dispatcher" });
         Board::row(&format!("builder-{number}"), 0, status)
     };
-    let everyone_calls = || board.list(Board::AGENTS, &(0..ROWS).map(row).collect::<Vec<_>>());
+    let everyone_calls = || board.list(Board::AGENTS, &(0..rows).map(row).collect::<Vec<_>>());
     everyone_calls();
-    let name = "board of 10,000 rows, all seen again at each poll";
-    watch(&hub, name, ROWS, &["board", "--board-url", &board.url], everyone_calls).await;
+    let name = format!("board of {rows} rows, all seen again at each poll");
+    watch(&hub, &name, rows, &["board", "--board-url", &board.url], everyone_calls).await;
 }
 
+/// Each agent has a port of its own.
 pub async fn instar() {
+    for folders in [100, 2000] {
+        instar_of(folders).await;
+    }
+}
+
+async fn instar_of(folders: usize) {
+    allow_many_files();
     let (hub, mut projects) = (Hub::start().await, Vec::new());
-    for number in 0..FOLDERS {
+    for number in 0..folders {
         let mut project = Instar::new(hub.scratch().join(format!("agents/{number}")), &format!("agent-{number}"));
         project.write("logs/agent-sleep-events.jsonl", json!({ "ts": ago(60), "decision": "awake", "dryRun": true }));
         project.start(5400).await;
         projects.push(project);
     }
     let pattern = hub.scratch().join("agents/*");
-    watch(&hub, "200 instar folders, all awake", FOLDERS, &["instar", "--root", pattern.to_str().unwrap()], || ())
-        .await;
+    let name = format!("{folders} instar folders, all awake");
+    watch(&hub, &name, folders, &["instar", "--root", pattern.to_str().unwrap()], || ()).await;
 }
 
 /// Runs an adapter at its default poll, and calls `meanwhile` every few seconds.
